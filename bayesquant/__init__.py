@@ -1,0 +1,44 @@
+"""Bayesian quantification: what share of an unlabelled test set is each class, and how sure can we be?"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesquant.direct import from_counts, from_log_densities
+    from bayesquant.posterior.posterior import Posterior
+    from bayesquant.quantifier import BayesianQuantifier
+    from bayesquant.support.warnings import AssumptionWarning, SamplingWarning
+
+__all__ = [
+    "AssumptionWarning",
+    "BayesianQuantifier",
+    "Posterior",
+    "SamplingWarning",
+    "from_counts",
+    "from_log_densities",
+]
+
+# Names load on first use, so that the command line's help does not wait for scikit-learn.
+_HOMES = {
+    "AssumptionWarning": "support.warnings",
+    "BayesianQuantifier": "quantifier",
+    "Posterior": "posterior.posterior",
+    "SamplingWarning": "support.warnings",
+    "from_counts": "direct",
+    "from_log_densities": "direct",
+}
+_SUBPACKAGES = ("comparison", "pooling", "validation")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name in _SUBPACKAGES:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES]

@@ -1,0 +1,1 @@
+"""From rows to class densities, known up to a factor a row."""

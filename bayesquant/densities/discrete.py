@@ -1,0 +1,76 @@
+"""Discrete outputs, such as predicted labels or ratings: the labelled set is a table of counts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.inputs.labels import as_column
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+MOST_OUTPUTS = 500
+
+
+def check_output_count(n_outputs: int) -> None:
+    if n_outputs > MOST_OUTPUTS:
+        raise ValueError(
+            f"There are {n_outputs:,} distinct outputs, and the limit is {MOST_OUTPUTS}. Group them into fewer, "
+            "or if they are scores pass them as probabilities (floats in [0, 1])."
+        )
+
+
+def encode_outputs(X: Any, positions: Array, seen: dict[Any, int]) -> Array:
+    """Each row's output as a code from `seen`, which gains any output that it lacks."""
+    codes, distinct = pd.factorize(as_column(X, "X"), sort=True)
+    if codes.min() < 0:
+        raise ValueError(f"The output in row {positions[codes.argmin()]} is missing (NaN or None).")
+    check_output_count(len(distinct))
+    translation = np.array([seen.setdefault(output, len(seen)) for output in distinct])
+    check_output_count(len(seen))
+    return translation[codes]
+
+
+def tabulate(rows: Array, columns: Array, shape: tuple[int, int], weights: Array | None = None) -> Array:
+    """The (weighted) number of entries in each cell of a table."""
+    cells = rows.astype(np.intp) * shape[1] + columns
+    return np.bincount(cells, weights, shape[0] * shape[1]).reshape(shape).astype(float)
+
+
+@dataclass(frozen=True)
+class DiscreteOutputs:
+    """How often the labelled rows of each class gave each output."""
+
+    outputs: list[Any]
+    counts: Array  # (classes, outputs)
+    description = "precomputed discrete outputs"
+
+    @classmethod
+    def fit(cls, X: Any, labels: Array, n_classes: int) -> "DiscreteOutputs":
+        seen: dict[Any, int] = {}
+        codes = encode_outputs(X, np.arange(len(labels)), seen)
+        return cls(list(seen), tabulate(labels, codes, (n_classes, len(seen))))
+
+    def codebook(self) -> dict[Any, int]:
+        return {output: code for code, output in enumerate(self.outputs)}
+
+    def check_new_outputs(self, outputs: list[Any], test_counts: Array) -> None:
+        """Refuse test outputs that are the labelled ones in another spelling, or on another scale."""
+        new = outputs[len(self.outputs) :]
+        spellings = {str(output).strip().casefold() for output in self.outputs}
+        respelt = any(str(output).strip().casefold() in spellings for output in new)
+        if respelt or (new and not test_counts[: len(self.outputs)].any()):
+            raise ValueError(
+                f"The test set has outputs {listed(new)}, but the labelled rows had {listed(self.outputs)}. "
+                "Give both the same type and spelling."
+            )
+
+    def score(self, X: Any) -> Array:
+        """Class probabilities given the output; for a new output, the labelled set's mix."""
+        seen = self.codebook()
+        codes = encode_outputs(X, np.arange(len(X)), seen)
+        self.check_new_outputs(list(seen), np.ones(len(seen)))
+        counts = np.pad(self.counts, ((0, 0), (0, len(seen) - len(self.outputs))))
+        smoothed = counts + counts.sum(axis=1, keepdims=True) / counts.sum()
+        return (smoothed / smoothed.sum(axis=0)).T[codes][:, None, :]

@@ -1,0 +1,1 @@
+"""What users hand in, checked and put in one form."""

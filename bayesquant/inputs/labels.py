@@ -1,0 +1,106 @@
+"""Class labels and group values, as integer codes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+MOST_CLASSES = 200
+
+
+def as_column(values: Any, name: str) -> pd.Series:
+    """One value a row, from a list, an array, or a pandas, Polars or Dask column."""
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, list | tuple) and len(values) and isinstance(values[0], list):
+        values = np.asarray(values)
+    if not isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray | list | tuple | range):
+        values = np.asarray(values)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise ValueError(
+                f"{name} should be a 1d array with one value a row, but has shape {values.shape}."
+            )
+    return pd.Series(values, copy=False)
+
+
+def encode(values: Any, name: str, *, keep_category_order: bool = False) -> tuple[Array, pd.Index]:
+    """Each row's position among the sorted distinct values, and those values."""
+    column = as_column(values, name)
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if is_categorical and not keep_category_order:
+        column = column.cat.reorder_categories(column.cat.categories.sort_values())
+    codes, distinct = pd.factorize(column, sort=True)
+    if len(codes) and codes.min() < 0:
+        missing = np.flatnonzero(codes < 0)
+        raise ValueError(
+            f"{name} is missing (NaN or None) in row {missing[0]}"
+            + (f" and {len(missing) - 1} more" if len(missing) > 1 else "")
+            + ". Fill those rows in or drop them."
+        )
+    distinct = pd.Index(list(distinct), tupleize_cols=False)
+    if distinct.dtype == object and len(kinds := sorted({type(value).__name__ for value in distinct})) > 1:
+        raise ValueError(f"{name} mixes types ({', '.join(kinds)}): {listed(distinct)}. Use one type.")
+    return codes, distinct
+
+
+def check_class_count(n_classes: int) -> None:
+    if n_classes > MOST_CLASSES:
+        raise ValueError(
+            f"There are {n_classes:,} classes, and the limit is {MOST_CLASSES}. "
+            "Merge the rare ones into one, or quantify within broader categories."
+        )
+
+
+def read_labels(y: Any) -> tuple[Array, pd.Index]:
+    """Codes and sorted classes of a labelled set, which needs two rows of each of two classes or more."""
+    if y is None:
+        raise ValueError("A quantifier requires y to be passed, but the target y is None.")
+    codes, classes = encode(y, "y")
+    if len(codes) == 0:
+        raise ValueError("The labelled set is empty: it has 0 sample(s).")
+    if classes.dtype.kind == "c":
+        raise ValueError("Complex data not supported: y must hold class labels.")
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise ValueError("y contains infinity, which is not a class label.")
+    if len(classes) == 1:
+        raise ValueError(f"The labelled set has only one class, {listed(classes)}. Label rows of each class.")
+    alone = np.bincount(codes) == 1
+    if classes.dtype.kind == "f" and alone.mean() > 0.5:
+        raise ValueError("Unknown label type: y looks continuous, and must hold class labels.")
+    check_class_count(len(classes))
+    if alone.any():
+        raise ValueError(
+            f"Only 1 labelled row of class {listed(classes[alone])}: one class needs at least 2. "
+            "Label more rows of it, or merge it with another class."
+        )
+    return codes, classes.rename("class")
+
+
+def read_classes(classes: Any, n_classes: int) -> pd.Index:
+    """Names for the columns of a table, in the order given; 0, 1, ... if there are none."""
+    if n_classes < 2:
+        raise ValueError(f"At least two classes are needed, and the data have {n_classes}.")
+    check_class_count(n_classes)
+    names = pd.Index(
+        list(range(n_classes) if classes is None else classes), name="class", tupleize_cols=False
+    )
+    if len(names) != n_classes or not names.is_unique:
+        raise ValueError(f"classes must be {n_classes} distinct labels, not {listed(names)}.")
+    return names
+
+
+def read_partial_labels(labels: Any, classes: pd.Index) -> Array:
+    """Codes of the test rows whose class is known, and -1 for the rest."""
+    codes, distinct = pd.factorize(as_column(labels, "labels"))
+    position = {label: k for k, label in enumerate(classes)}
+    if unknown := [label for label in distinct if label not in position]:
+        raise ValueError(
+            f"labels holds {listed(unknown)}, but the classes are {listed(classes)}. "
+            "Mark rows with no label as None or NaN."
+        )
+    return np.array([*(position[label] for label in distinct), -1], dtype=np.int16)[codes]

@@ -1,0 +1,1 @@
+"""From class densities to draws of prevalence: likelihoods, their PyMC models and their samplers."""

@@ -1,0 +1,290 @@
+"""Numba kernels: slice sampling (Neal, 2003) along lines in the simplex, and through tables of counts.
+
+They share one file because Numba's cache does not notice edits to a function in another.
+"""
+
+from math import lgamma, log, sqrt
+
+import numpy as np
+from numba import njit
+
+from bayesquant.support.types import Array
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+_inlined = njit(inline="always", error_model="numpy")
+
+
+@_compiled
+def _rows_log_ratio(step: float, rates: Array, weights: Array) -> float:
+    """sum_i weights_i log(1 + step rates_i), where one weight may stand for all."""
+    total = 0.0
+    if len(weights) == len(rates):
+        for i in range(len(rates)):
+            if weights[i] > 0:
+                total += weights[i] * log(1 + step * rates[i])
+        return total
+    # One log for sixteen rows, which are too few to overflow.
+    whole = len(rates) // 16
+    for block in range(whole):
+        product = 1.0
+        for i in range(16):
+            product *= 1 + step * rates[16 * block + i]
+        total += log(product)
+    for i in range(16 * whole, len(rates)):
+        total += log(1 + step * rates[i])
+    return weights[0] * total
+
+
+@_inlined
+def _chord(point: Array, direction: Array) -> tuple[float, float]:
+    """The range of steps that stay inside the simplex."""
+    low, high = -np.inf, np.inf
+    for k in range(len(point)):
+        if direction[k] > 0:
+            low = max(low, -point[k] / direction[k])
+        elif direction[k] < 0:
+            high = min(high, -point[k] / direction[k])
+    return low, high
+
+
+@_compiled
+def _slice_step(
+    rng: np.random.Generator,
+    point: Array,
+    direction: Array,
+    low: float,
+    high: float,
+    exponents: Array,
+    slope: float,
+    curvature: float,
+    rates: Array,
+    weights: Array,
+) -> float:
+    """A step in (low, high) for the density prod(x ** exponents) * normal * rows along the direction."""
+    level = -rng.standard_exponential()
+    for _ in range(200):
+        step = low + (high - low) * rng.random()
+        change = step * (slope - curvature * step / 2)
+        for k in range(len(point)):
+            if exponents[k] != 0 and direction[k] != 0:
+                change += exponents[k] * log(1 + step * direction[k] / point[k])
+        if len(rates):
+            change += _rows_log_ratio(step, rates, weights)
+        if level < change < np.inf:
+            return step
+        if step < 0:
+            low = step
+        else:
+            high = step
+    return 0.0
+
+
+@_compiled
+def walk_simplex(
+    rng: np.random.Generator,
+    start: Array,
+    exponents: Array,
+    gradients: Array,
+    directions: Array,
+    pulls: Array,
+    windows: Array,
+    mixed_at_start: Array,
+    row_slopes: Array,
+    weights: Array,
+    shape: tuple[int, int, int, int],
+) -> Array:
+    """Draws from the target that `simplex.sample_simplex` describes.
+
+    The first K - 1 directions are all taken in each sweep, and K of the rest at random. `pulls` and
+    `row_slopes` are the precision and the rows times each direction. `shape` is the number of
+    chains, of draws a chain, of sweeps a draw, and of draws to discard first.
+    """
+    n_chains, n_draws, sweeps, warm_up = shape
+    n_classes, n_pairs = len(start), len(directions) - len(start) + 1
+    is_normal = len(mixed_at_start) == 0 and not exponents.any()
+    draws = np.empty((n_chains * n_draws, n_classes))
+    rates = np.empty(len(mixed_at_start))
+    for chain in range(n_chains):
+        point, mixed = start.copy(), mixed_at_start.copy()
+        for draw in range(-warm_up, n_draws):
+            index = chain * n_draws + max(draw, 0)
+            gradient = gradients[index % len(gradients)]
+            for _ in range(sweeps):
+                for move in range(n_classes - 1 + min(n_pairs, n_classes)):
+                    d = move if move < n_classes - 1 else n_classes - 1 + int(rng.random() * n_pairs)
+                    direction = directions[d]
+                    slope = curvature = 0.0
+                    for k in range(n_classes):
+                        slope += gradient[k] * direction[k] - pulls[d, k] * (point[k] - start[k])
+                        curvature += pulls[d, k] * direction[k]
+                    low, high = _chord(point, direction)
+
+                    # An exact draw, where one lands inside. Its chance does not depend on where
+                    # along the line the point is, so falling back on a slice keeps the target.
+                    step = np.nan
+                    if is_normal and curvature > 0:
+                        for _ in range(3):
+                            step = slope / curvature + rng.standard_normal() / sqrt(curvature)
+                            if low < step < high:
+                                break
+                    if not low < step < high:
+                        if len(rates):
+                            edge = -windows[d] * rng.random()
+                            low, high = max(low, edge), min(high, edge + windows[d])
+                            for i in range(len(rates)):
+                                rates[i] = row_slopes[d, i] / mixed[i]
+                        step = _slice_step(
+                            rng, point, direction, low, high, exponents, slope, curvature, rates, weights
+                        )
+                        for i in range(len(rates)):
+                            mixed[i] += step * row_slopes[d, i]
+                    for k in range(n_classes):
+                        point[k] = max(point[k] + step * direction[k], 1e-300)
+            for k in range(n_classes):
+                draws[index, k] = point[k]
+    return draws
+
+
+@_compiled
+def _sweep_prevalence(
+    rng: np.random.Generator, point: Array, exponents: Array, output_rates: Array, counts: Array
+) -> None:
+    """Move prevalence between pairs of classes, given each class's distribution over the outputs."""
+    n_classes, n_outputs = output_rates.shape
+    mixed, rates, direction = np.full(n_outputs, 1e-300), np.empty(n_outputs), np.zeros(n_classes)
+    for k in range(n_classes):
+        for j in range(n_outputs):
+            mixed[j] += point[k] * output_rates[k, j]
+    for k in range(n_classes if n_classes > 2 else 1):
+        other = (k + 1 + int(rng.random() * (n_classes - 1))) % n_classes
+        direction[k], direction[other] = 1.0, -1.0
+        for j in range(n_outputs):
+            rates[j] = (output_rates[k, j] - output_rates[other, j]) / mixed[j]
+        step = _slice_step(rng, point, direction, -point[k], point[other], exponents, 0.0, 0.0, rates, counts)
+        point[k], point[other] = max(point[k] + step, 1e-300), max(point[other] - step, 1e-300)
+        for j in range(n_outputs):
+            mixed[j] = max(mixed[j] * (1 + step * rates[j]), 1e-300)
+        direction[k] = direction[other] = 0.0
+
+
+@_compiled
+def _split_counts(
+    rng: np.random.Generator, point: Array, output_rates: Array, counts: Array, table: Array
+) -> None:
+    """Fill table[k, j] with how many test rows of output j are of class k."""
+    n_classes, n_outputs = output_rates.shape
+    for j in range(n_outputs):
+        left, mass = int(counts[j]), 0.0
+        for k in range(n_classes):
+            mass += point[k] * output_rates[k, j]
+        for k in range(n_classes):
+            own = point[k] * output_rates[k, j]
+            taken = left if k == n_classes - 1 or own >= mass or left == 0 else rng.binomial(left, own / mass)
+            table[k, j] = taken
+            left, mass = left - taken, mass - own
+
+
+@_compiled
+def _log_rising_ratio(top: float, bottom: float, count: float) -> float:
+    """log(Gamma(top + count) / Gamma(bottom + count))."""
+    return lgamma(top + count) - lgamma(bottom + count)
+
+
+@_compiled
+def _swap_rows(
+    rng: np.random.Generator, table: Array, concentrations: Array, prior: Array, k: int, other: int, j: int
+) -> None:
+    """Move rows of output j between two classes, with prevalence and output rates integrated out.
+
+    This follows the ridge along which the test counts say nothing, however many they are.
+    """
+    low, high = -table[k, j], table[other, j]
+    if low == high:
+        return
+    size, other_size = table[k].sum(), table[other].sum()
+    total, other_total = concentrations[k].sum(), concentrations[other].sum()
+    level, step = 0.0, 0.0
+    for attempt in range(200):
+        value = (
+            _log_rising_ratio(concentrations[k, j], 1.0, table[k, j] + step)
+            + _log_rising_ratio(concentrations[other, j], 1.0, table[other, j] - step)
+            + _log_rising_ratio(prior[k], total, size + step)
+            + _log_rising_ratio(prior[other], other_total, other_size - step)
+        )
+        if attempt == 0:
+            level = value - rng.standard_exponential()
+        elif value > level or step == 0:
+            table[k, j] += step
+            table[other, j] -= step
+            return
+        elif step < 0:
+            low = step + 1
+        else:
+            high = step - 1
+        step = low + np.floor(rng.random() * (high - low + 1))
+
+
+@_compiled
+def _draw_dirichlet(rng: np.random.Generator, concentrations: Array, counts: Array, out: Array) -> None:
+    total = 0.0
+    for i in range(len(out)):
+        out[i] = rng.standard_gamma(concentrations[i] + counts[i]) + 1e-300
+        total += out[i]
+    for i in range(len(out)):
+        out[i] /= total
+
+
+@_compiled
+def walk_counts(
+    rng: np.random.Generator,
+    concentrations: Array,
+    prior: Array,
+    counts: Array,
+    swaps: Array,
+    shape: tuple[int, int, int, int],
+) -> tuple[Array, Array, Array]:
+    """Draws of prevalence, the test set's class counts, and each class's output rates, for one test set.
+
+    `swaps` lists the (class, other class, output) moves of each sweep; `shape` is as in `walk_simplex`.
+    """
+    n_chains, n_draws, sweeps, warm_up = shape
+    n_classes, n_outputs = concentrations.shape
+    prevalence, sizes = np.empty((n_chains * n_draws, n_classes)), np.zeros((n_chains * n_draws, n_classes))
+    output_rates = np.empty((n_chains * n_draws, n_classes, n_outputs))
+    exponents = prior - 1
+    for chain in range(n_chains):
+        table, size = np.zeros((n_classes, n_outputs)), np.zeros(n_classes)
+        for draw in range(-warm_up, n_draws):
+            index = chain * n_draws + max(draw, 0)
+            point, rates = prevalence[index], output_rates[index]
+            for _ in range(sweeps):
+                for move in range(len(swaps)):
+                    _swap_rows(
+                        rng, table, concentrations, prior, swaps[move, 0], swaps[move, 1], swaps[move, 2]
+                    )
+                for k in range(n_classes):
+                    size[k] = table[k].sum()
+                    _draw_dirichlet(rng, concentrations[k], table[k], rates[k])
+                _draw_dirichlet(rng, prior, size, point)
+                _sweep_prevalence(rng, point, exponents, rates, counts)
+                _split_counts(rng, point, rates, counts, table)
+            for k in range(n_classes):
+                sizes[index, k] = table[k].sum()
+    return prevalence, sizes, output_rates
+
+
+@_compiled
+def follow_output_rates(
+    rng: np.random.Generator, output_rates: Array, prior: Array, counts: Array, sweeps: int
+) -> tuple[Array, Array]:
+    """For each draw of the output rates, one draw of a group's prevalence and of its class counts."""
+    n_draws, n_classes, n_outputs = output_rates.shape
+    prevalence, sizes = np.empty((n_draws, n_classes)), np.empty((n_draws, n_classes))
+    point, table, exponents = prior / prior.sum(), np.empty((n_classes, n_outputs)), prior - 1
+    for draw in range(n_draws):
+        for _ in range(sweeps + (30 if draw == 0 else 0)):
+            _sweep_prevalence(rng, point, exponents, output_rates[draw], counts)
+        _split_counts(rng, point, output_rates[draw], counts, table)
+        for k in range(n_classes):
+            prevalence[draw, k], sizes[draw, k] = point[k], table[k].sum()
+    return prevalence, sizes

@@ -1,0 +1,66 @@
+"""The prevalence that maximises a mixture's likelihood."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from bayesquant.support.types import Array
+
+
+def nonnegative_minimum(curvature: Array, target: Array) -> Array:
+    """The x >= 0 that minimises x' curvature x / 2 - target' x."""
+    scale = np.sqrt(np.diag(curvature))
+    root = np.linalg.cholesky(curvature / np.outer(scale, scale))
+    return nnls(root.T, np.linalg.solve(root, target / scale), maxiter=30 * len(target))[0] / scale
+
+
+def mixture_mode(
+    densities: Array,
+    weights: Array | None = None,
+    pseudo_counts: Array | float = 0.0,
+    tolerance: float = 1e-9,
+) -> Array:
+    """Maximise sum_i weights_i log(densities_i . q) + sum_k pseudo_counts_k log q_k over the simplex.
+
+    Sequential quadratic programming (Kim, Carbonetto, Stephens and Anitescu, 2020): it converges in a
+    few steps however much the classes overlap, and lands exactly on the boundary when the maximum
+    is there. It stops when a step would gain under `tolerance` in log-likelihood.
+    """
+    n_rows, n_classes = densities.shape
+    weights = np.ones(n_rows) if weights is None else weights
+    pseudo = np.full(n_classes, pseudo_counts, dtype=float)
+    total = weights.sum() + pseudo.sum()
+
+    # Without the constraint that q sums to 1, this penalised form has its maximum where it does.
+    def objective(q: Array) -> tuple[float, Array]:
+        mixed = densities @ q
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value = weights @ np.log(mixed) + pseudo[pseudo > 0] @ np.log(q[pseudo > 0])
+        return value - total * q.sum(), mixed
+
+    q = np.full(n_classes, 1 / n_classes)
+    if n_rows > 100_000:
+        q = mixture_mode(densities[::19], weights[::19], pseudo + 1, tolerance=0.01)
+    else:
+        for _ in range(3):  # EM steps are cheap, and bring small shares near their scale
+            q = (q * ((weights / (densities @ q)) @ densities) + pseudo) / total
+    value, mixed = objective(q)
+    for _ in range(200):
+        scaled = densities * (np.sqrt(weights) / mixed)[:, None]
+        inverse = np.divide(1, q, out=np.zeros(n_classes), where=pseudo > 0)
+        gradient = (weights / mixed) @ densities + pseudo * inverse - total
+        curvature = scaled.T @ scaled + np.diag(pseudo * inverse**2)
+        curvature += np.diag(1e-11 * (np.diag(curvature) + total))  # classes may be indistinguishable
+        step = nonnegative_minimum(curvature, gradient + curvature @ q) - q
+        gain = gradient @ step
+        if gain < max(tolerance, 1e-14 * total):
+            if np.isfinite(objective(q + step)[0]):
+                q = q + step
+            break
+        for length in 0.5 ** np.arange(40):
+            candidate, mixed = objective(q + length * step)
+            if candidate >= value + 0.01 * length * gain:
+                break
+        else:
+            break
+        q, value = q + length * step, candidate
+    return q / q.sum()

@@ -1,0 +1,57 @@
+"""Sampling a PyMC model with nutpie, compiled once for each shape."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import nutpie
+
+from bayesquant.mixture.draws import N_CHAINS, warn_if_unreliable
+from bayesquant.mixture.models import PER_ROW
+from bayesquant.support.types import Array
+
+TARGETS = (0.9, 0.98, 0.998)  # acceptance rates, tried in turn while there are divergences
+
+# Compiled models can be neither pickled nor copied, so they live here and not on an estimator.
+_compiled: dict[Any, Any] = {}
+
+
+def sample_nuts(
+    build: Callable[[dict[str, Array]], Any],
+    data: dict[str, Array],
+    n_draws: int,
+    rng: np.random.Generator,
+    watched: str,
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Sample `build(data)`, and warn if the variable `watched` did not mix.
+
+    `build` must be a module-level function that holds each entry of `data` in `pm.Data` under its name.
+    Returns the variables as (draws, ...), chain after chain, and the sampler's statistics as (chain, draw).
+    """
+    data = {name: np.array(value, order="C") for name, value in data.items()}
+    key = (build, *((name, value.shape[name in PER_ROW :]) for name, value in data.items()))
+    if key not in _compiled:
+        _compiled[key] = nutpie.compile_pymc_model(build(data))
+    compiled = _compiled[key].with_data(**data)
+    for target in TARGETS:
+        trace = nutpie.sample(
+            compiled,
+            draws=n_draws // N_CHAINS,
+            tune=300,
+            chains=N_CHAINS,
+            seed=int(rng.integers(2**63)),
+            target_accept=target,
+            save_warmup=False,
+        )
+        divergences = int(trace["sample_stats"]["diverging"].sum())
+        if divergences == 0:
+            break
+    variables = {
+        str(name): values.to_numpy().reshape(n_draws, *values.shape[2:])
+        for name, values in trace["posterior"].data_vars.items()
+    }
+    warn_if_unreliable(variables[watched], divergences)
+    stats = trace["sample_stats"]
+    return variables, {
+        name: stats[name].to_numpy() for name in ("diverging", "energy", "n_steps", "step_size")
+    }

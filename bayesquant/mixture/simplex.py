@@ -1,0 +1,91 @@
+"""Sampling a density on the simplex that is a product of Dirichlet, normal and mixture-row terms."""
+
+from functools import cache
+
+import numpy as np
+from scipy.linalg import helmert
+
+from bayesquant.mixture.draws import N_CHAINS
+from bayesquant.support.types import Array
+
+
+@cache
+def tangent_basis(n_classes: int) -> Array:
+    """An orthonormal basis (K - 1, K) of the vectors that sum to zero."""
+    return helmert(n_classes)
+
+
+def tangent_inverse(curvature: Array) -> Array:
+    """The covariance of a normal with this precision, held to a fixed sum."""
+    basis = tangent_basis(len(curvature))
+    return basis.T @ np.linalg.solve(basis @ curvature @ basis.T, basis)
+
+
+def sweeps_for(prior: Array) -> int:
+    """A prior below 1 piles up at the faces of the simplex, and chains take longer to leave them."""
+    return int(np.clip(np.ceil(0.9 / prior.min()), 1, 30))
+
+
+def _directions(curvature: Array, start: Array) -> Array:
+    """Axes along which the posterior is uncorrelated, then exchanges between two classes, which can follow a face."""
+    n_classes = len(start)
+    basis, identity = tangent_basis(n_classes), np.eye(n_classes)
+    if n_classes == 2:
+        return basis
+    # A Cholesky factor varies smoothly with the data, as eigenvectors' signs do not.
+    axes = np.linalg.solve(np.linalg.cholesky(basis @ curvature @ basis.T), basis)
+    own, diagonal = np.arange(n_classes), np.diag(curvature)
+    distances = diagonal[:, None] + diagonal - 2 * curvature
+    np.fill_diagonal(distances, np.inf)
+    first, second = np.argsort(-start)[:2]
+    partners = [
+        distances.argmin(axis=1),  # the class most like each one
+        np.where(own == first, second, first),
+        *((own + shift) % n_classes for shift in sorted({1, n_classes // 3, n_classes // 2})),
+    ]
+    return np.concatenate([axes, *(identity - identity[partner] for partner in partners)])
+
+
+def sample_simplex(
+    prior: Array,
+    start: Array,
+    gradients: Array,
+    precision: Array,
+    n_draws: int,
+    rng: np.random.Generator,
+    *,
+    rows: Array | None = None,
+    weights: Array | None = None,
+    sweeps: int = 1,
+) -> Array:
+    """Draws (n_draws, K), chain after chain. With d = x - start, the log density is
+
+        log Dirichlet(x; prior) + gradient . d - d' precision d / 2 + sum_i weights_i log(rows_i . x).
+
+    `gradients` has one row, or one for each draw; each draw then follows its own target, and needs
+    enough `sweeps` to forget the last.
+    """
+    from bayesquant.mixture.kernels import walk_simplex  # Numba is slow to import
+
+    rows = np.empty((0, len(start))) if rows is None else rows
+    weights = np.ones(len(rows)) if weights is None else weights
+    mixed = rows @ start
+    scaled = rows * (np.sqrt(weights) / mixed)[:, None]
+    curvature = precision + scaled.T @ scaled + np.diag(prior / start**2)
+    directions = np.ascontiguousarray(_directions(curvature, start))
+    windows = 10 / np.sqrt(((directions @ curvature) * directions).sum(axis=1))
+    if len(weights) and np.ptp(weights) == 0:
+        weights = weights[:1]
+    arrays = [
+        start,
+        prior - 1,
+        gradients,
+        directions,
+        directions @ precision,
+        windows,
+        mixed,
+        directions @ rows.T,
+    ]
+    shape = (N_CHAINS, n_draws // N_CHAINS, sweeps * sweeps_for(prior), 40)
+    draws = walk_simplex(rng, *(np.array(a, dtype=float, order="C") for a in [*arrays, weights]), shape)
+    return draws / draws.sum(axis=1, keepdims=True)

@@ -1,0 +1,120 @@
+"""Reducing a scored test set to its summary, through the statistic that estimates prevalence best."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesquant.inputs.design import Design
+from bayesquant.mixture.moments import class_moments, responsibilities
+from bayesquant.mixture.summary import Summary
+from bayesquant.mixture.testset import ScoredTestSet, flatten, kish_scaled
+from bayesquant.mixture.weighting import EMPTY_SIZE, GroupMeans
+from bayesquant.support.types import Array
+
+PULL_TWO, PULL_MANY = 4.0, 2.0
+DOUBT_QUANTILES = (0.25, 0.5, 0.75, 0.92)
+DOUBT_CELLS = ["surest", "sure", "middling", "unsure", "least sure"]
+
+
+def doubt(ratios: Array) -> Array:
+    """The entropy of a row's class under equal prevalence, from 0 (certain) to 1."""
+    p = ratios / ratios.sum(axis=1, keepdims=True)
+    return -(p * np.log(p + 1e-300)).sum(axis=1) / np.log(ratios.shape[1])
+
+
+@dataclass(frozen=True)
+class Statistic:
+    """A row's class probabilities under a tilted prevalence, its doubt, and which band of doubt it is in."""
+
+    tilt: Array
+    edges: Array
+
+    @classmethod
+    def best_for(cls, test: ScoredTestSet, size: float) -> "Statistic":
+        """The tilt that minimises the test set's noise and the labelled set's together.
+
+        With unlimited labels it is the pilot itself, and matching the statistic's mean is maximum
+        likelihood. The pilot is pulled towards the centre because the best statistic for a rare
+        class has a long tail, whose mean few labels cannot pin down.
+        """
+        counts = np.bincount(test.labels)
+        pull = PULL_TWO if len(counts) == 2 else PULL_MANY
+        centre = test.pilot + pull / (len(counts) * np.sqrt(counts))
+        centre /= centre.sum()
+        doubts = doubt(test.labelled_ratios)
+        order = np.argsort(doubts)
+        cumulative = np.cumsum((centre / counts)[test.labels[order]])
+        edges = doubts[order[np.searchsorted(cumulative, DOUBT_QUANTILES)]]
+        # The margin keeps rounding from splitting rows that tie at an edge.
+        return cls(centre / size + centre**2 / counts, edges * (1 + 1e-9))
+
+    def __call__(self, ratios: Array) -> Array:
+        """Shape (rows, K - 1 + 1 + bands), from column-major ratios (rows, K)."""
+        n_rows, n_classes = ratios.shape
+        values = np.empty((n_rows, n_classes + len(DOUBT_CELLS)), order="F")
+        values[:, : n_classes - 1] = responsibilities(ratios, self.tilt)[:, 1:]
+        values[:, n_classes - 1] = doubts = doubt(ratios)
+        bands = values[:, n_classes:]
+        bands[:, 0] = 1
+        for band, edge in enumerate(self.edges):
+            bands[:, band + 1] = doubts > edge
+            bands[:, band] -= bands[:, band + 1]
+        return values
+
+
+def _mean_over_models(values: Array, n_models: int) -> Array:
+    return values if n_models == 1 else values.reshape(-1, n_models, values.shape[1]).mean(axis=1)
+
+
+def known_counts(design: Design, n_classes: int) -> Array:
+    """The effective number (G, K) of test rows known to be of each class."""
+    positions = design.labelled_positions()
+    if len(positions) == 0:
+        return np.zeros((design.n_groups, n_classes))
+    shares = GroupMeans(design.n_groups, n_classes, design.weights is not None)
+    shares.add(
+        np.eye(n_classes)[design.labels_at(positions)],
+        design.groups_at(positions),
+        design.weights_at(positions),
+    )
+    return shares.means * shares.precision(n_classes)[0].min(axis=1, keepdims=True)
+
+
+def summarise(test: ScoredTestSet, density_error: bool) -> Summary:
+    design, (_, n_models, n_classes) = test.design, test.sample.shape
+    weights = design.weights_at(test.positions)
+    size = max(kish_scaled(weights).mean() * len(test.rows) / design.n_groups, 1.0)
+    statistic = Statistic.best_for(test, size)
+
+    labelled, sampled = statistic(test.labelled_ratios), statistic(flatten(test.sample, weights)[0])
+    moments = class_moments(labelled, test.labels, np.concatenate([labelled, sampled]), test.memberships())
+    averaged = _mean_over_models(sampled, n_models)
+
+    totals = GroupMeans(design.n_groups, labelled.shape[1], design.weights is not None)
+    for positions, ratios in test.blocks():
+        block_weights = design.unlabelled_weights_at(positions)
+        if not test.is_whole:
+            values = _mean_over_models(statistic(np.asfortranarray(ratios.reshape(-1, n_classes))), n_models)
+        totals.add(averaged if test.is_whole else values, design.groups_at(positions), block_weights)
+    sizes, design_covariances = totals.precision(n_classes - 1)
+
+    # Averaging over the fold models removes their disagreement from a test row's noise.
+    fitted = slice(n_classes - 1)
+    disagreement = np.mean(sampled[:, fitted] ** 2) - np.mean(averaged[:, fitted] ** 2)
+    within = test.pilot @ np.diagonal(moments.covariances, axis1=1, axis2=2)[:, fitted].mean(axis=1)
+    kept = np.clip(1 - disagreement / max(within, 1e-300), 0.5, 1) if n_models > 1 else 1.0
+
+    sizes = sizes.max(axis=1)
+    return Summary(
+        n_fitted=n_classes - 1,
+        cells=DOUBT_CELLS,
+        density_error=density_error,
+        class_means=moments.means,
+        mean_covariances=moments.mean_covariances,
+        row_covariances=moments.covariances * kept,
+        leaks=np.abs(moments.leaks[:, 0]),
+        test_means=np.where(sizes[:, None] > EMPTY_SIZE * 2, totals.means, test.pilot @ moments.means),
+        sizes=sizes,
+        known_counts=known_counts(design, n_classes),
+        design_covariances=design_covariances,
+    )

@@ -1,0 +1,230 @@
+"""The mixture model in summary form: the test rows' mean of a statistic is normal about a mix of class means.
+
+Shapes use K classes, G groups and D coordinates of the statistic.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_ndtr
+
+from bayesquant.mixture.weighting import effective_sizes
+from bayesquant.support.types import Array
+
+
+def multinomial_covariance(shares: Array) -> Array:
+    """diag(p) - p p' over the last axis."""
+    return shares[..., :, None] * (np.eye(shares.shape[-1]) - shares[..., None, :])
+
+
+def dirichlet_moments(concentrations: Array) -> tuple[Array, Array]:
+    total = concentrations.sum(axis=-1, keepdims=True)
+    mean = concentrations / total
+    return mean, multinomial_covariance(mean) / (total[..., None] + 1)
+
+
+def diagonals(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def square_root(covariance: Array) -> Array:
+    """L with L L' = covariance, even if that is singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    return (vectors * np.sqrt(np.maximum(values, 0))[..., None, :]) @ vectors.mT
+
+
+@dataclass(frozen=True)
+class Summary:
+    """All that the labelled and test rows say about prevalence, in a size that does not grow with them.
+
+    The likelihood reads the statistic's first `n_fitted` coordinates. The rest serve the assumption
+    check, and the last `len(cells)` say which cell of a histogram a row falls in.
+    """
+
+    n_fitted: int
+    cells: list[str]
+    density_error: bool
+    class_means: Array  # (K, D)
+    mean_covariances: Array  # (K, D, D): the error of each class's mean
+    row_covariances: Array  # (K, D, D): the spread of one test row about it
+    leaks: Array  # (K,): for two classes, the sd of the exponential part of each mean's error
+    test_means: Array  # (G, D), over the rows of unknown class
+    sizes: Array  # (G,): the effective number of those rows
+    known_counts: Array  # (G, K): the effective number of test rows of known class
+    design_covariances: Array | None = None  # (G, D, D): noise from weights, beyond what `sizes` carries
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.class_means)
+
+    @property
+    def summary(self) -> "Summary":
+        return self
+
+    @cached_property
+    def fitted(self) -> "Summary":
+        """Only what the likelihood reads."""
+        d, design = self.n_fitted, self.design_covariances
+        return replace(
+            self,
+            cells=[],
+            class_means=self.class_means[:, :d],
+            mean_covariances=self.mean_covariances[:, :d, :d] * self.density_error,
+            row_covariances=np.ascontiguousarray(self.row_covariances[:, :d, :d]),
+            leaks=self.leaks * self.density_error,
+            test_means=self.test_means[:, :d],
+            design_covariances=None if design is None else design[:, :d, :d],
+        )
+
+    def select(self, group: int) -> "Summary":
+        """One group alone."""
+        only, design = slice(group, group + 1), self.design_covariances
+        return replace(
+            self,
+            test_means=self.test_means[only],
+            sizes=self.sizes[only],
+            known_counts=self.known_counts[only],
+            design_covariances=None if design is None else design[only],
+        )
+
+    def test_noise(self, shares: Array) -> Array:
+        """Covariance (G, D, D) of the test means, given each group's own class shares (G, K)."""
+        noise = np.tensordot(shares / self.sizes[:, None], self.row_covariances, 1)
+        if self.design_covariances is not None:
+            noise += self.design_covariances
+        # A perfect classifier has no noise at all; a hundredth of one row's worth keeps it invertible.
+        floor = 1e-9 * diagonals(noise) + (0.01 / (self.sizes[:, None] + 1)) ** 2
+        return noise + floor[:, :, None] * np.eye(noise.shape[-1])
+
+    def labelled_noise(self, squared_shares: Array) -> Array:
+        """Covariance (G, D, D) that the class means' error adds. It does not shrink with the test set."""
+        return np.tensordot(squared_shares, self.mean_covariances, 1)
+
+    def share_noise(self, prevalence: Array) -> Array:
+        """Covariance (G, D, D) from the test set's own shares differing from the population's."""
+        spread = multinomial_covariance(prevalence) / self.sizes[:, None, None]
+        return self.class_means.T @ spread @ self.class_means
+
+    def gain(self, covariance: Array, noise: Array) -> Array:
+        """The Kalman gain (G, K, D) for shares with the given covariance, seen through the given noise."""
+        seen = self.class_means.T @ covariance
+        return np.linalg.solve(seen @ self.class_means + noise, seen).mT
+
+    def rough_moments(self, prior: Array) -> tuple[Array, Array]:
+        """Approximate posterior means of the shares and of their squares, each (G, K).
+
+        They say where to evaluate covariances that the samplers hold fixed.
+        """
+        fitted = self.fitted
+        centre, spread = dirichlet_moments(prior + self.known_counts)
+        residuals = fitted.test_means - centre @ fitted.class_means
+        mean, square = centre, centre**2 + diagonals(spread)
+        for _ in range(3):
+            gain = fitted.gain(spread, fitted.test_noise(mean) + fitted.labelled_noise(square))
+            location = centre + np.matvec(gain, residuals)
+            sd = np.sqrt(np.maximum(diagonals(spread - gain @ fitted.class_means.T @ spread), 1e-18))
+            # Each share's normal is cut at zero.
+            z = np.maximum(location / sd, -30)
+            hazard = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+            mean, variance = sd * (z + hazard), sd**2 * (1 - hazard * (z + hazard))
+            total = mean.sum(axis=1, keepdims=True)
+            mean, square = mean / total, (mean**2 + variance) / total**2
+        return mean, square
+
+    def combined(self, weights: Array) -> "Summary":
+        """The groups as one test set, in which group g has the share weights[g]."""
+        known = self.known_counts.sum(axis=1)
+        sizes = self.sizes + known
+        # A row of known class counts as one at its class's mean.
+        means = (self.sizes[:, None] * self.test_means + self.known_counts @ self.class_means) / sizes[
+            :, None
+        ]
+        shares = self.rough_moments(np.ones(self.n_classes))[0]
+
+        def row_spread(p: Array) -> Array:
+            between = self.class_means.T @ multinomial_covariance(p) @ self.class_means
+            return np.tensordot(p, self.row_covariances, 1) + between
+
+        error = np.tensordot(weights**2 / sizes, row_spread(shares), 1)
+        if self.design_covariances is not None:
+            error += np.tensordot(weights**2, self.design_covariances, 1)
+        kish = np.array([1 / (weights**2 / sizes).sum()])
+        size, design = effective_sizes(row_spread(weights @ shares)[None], error[None], kish, self.n_fitted)
+        return replace(
+            self,
+            test_means=(weights @ means)[None],
+            sizes=size.max(axis=1),
+            known_counts=np.zeros((1, self.n_classes)),
+            design_covariances=design,
+        )
+
+    @cached_property
+    def whole(self) -> "Summary":
+        """All groups as one test set."""
+        return self if self.n_groups == 1 else self.combined(self.sizes / self.sizes.sum())
+
+    def plain_sizes(self) -> Array:
+        """Sizes (G,) cut to absorb the design covariance, for likelihoods that have no place for it."""
+        fitted = self.fitted
+        if fitted.design_covariances is None:
+            return self.sizes
+        shares = self.rough_moments(np.ones(self.n_classes))[0]
+        noise = diagonals(fitted.test_noise(shares) + fitted.share_noise(shares))
+        return self.sizes * (1 - diagonals(fitted.design_covariances) / noise).mean(axis=1)
+
+    def labelled_variance_share(self, prior: Array, prevalence: Array, squares: Array) -> Array:
+        """The share (G, K) of each prevalence's variance that the labelled set causes; the test set causes the rest."""
+        fitted, concentrations = self.fitted, prior + self.known_counts
+        spread = dirichlet_moments(concentrations)[1]
+        labelled = fitted.labelled_noise(squares)
+        test = fitted.test_noise(prevalence) + fitted.share_noise(prevalence)
+        gain = fitted.gain(spread, labelled + test)
+        from_labelled, from_test = (((gain @ noise) * gain).sum(axis=-1) for noise in (labelled, test))
+        remaining = diagonals(spread - gain @ fitted.class_means.T @ spread) - from_labelled - from_test
+        from_known = remaining * (self.known_counts.sum(axis=1) / concentrations.sum(axis=1))[:, None]
+        return np.clip(from_labelled / np.maximum(from_labelled + from_test + from_known, 1e-300), 0, 1)
+
+    def test_shares(self, prevalence: Array, rng: np.random.Generator) -> Array:
+        """Draws (S, G, K) of the test set's own shares, to go with draws of the population's.
+
+        Matheron's rule: draw a test set's shares from each prevalence, then move them by what the
+        real test set's mean shows.
+        """
+        fitted = self.fitted
+        mean, square = prevalence.mean(axis=0), (prevalence**2).mean(axis=0)
+        noise = fitted.test_noise(mean) + fitted.labelled_noise(square)
+        gain = fitted.gain(multinomial_covariance(mean) / self.sizes[:, None, None], noise)
+        sizes = np.maximum(np.round(self.sizes), 1).astype(np.int64)
+        shares = (rng.multinomial(sizes, prevalence) / sizes[:, None]).swapaxes(0, 1)
+        errors = rng.standard_normal((*shares.shape[:2], self.n_fitted)) @ square_root(noise)
+        shares += (fitted.test_means[:, None] - shares @ fitted.class_means - errors) @ gain.mT
+        return self.with_known_rows(shares.swapaxes(0, 1))
+
+    def with_known_rows(self, shares: Array) -> Array:
+        """Shares (S, G, K) of the whole test set, from those of its rows of unknown class."""
+        counts = np.maximum(shares, 0) * self.sizes[:, None] + self.known_counts
+        return counts / counts.sum(axis=-1, keepdims=True)
+
+    def mean_errors(self, shares: Array, scale: Array, rng: np.random.Generator) -> Array:
+        """Draws (S, K, D) of the class means' error, given draws (S, K) of one test set's shares.
+
+        The error is taken to reach the test mean through the fixed shares `scale`.
+        """
+        n_draws, d = len(shares), self.n_fitted
+        covariances = self.mean_covariances * self.density_error
+        errors = rng.standard_normal((self.n_classes, n_draws, covariances.shape[-1])) @ square_root(
+            covariances
+        )
+        noise = self.fitted.test_noise(shares.mean(axis=0, keepdims=True))[0]
+        simulated = np.tensordot(scale, errors[..., :d], 1) + rng.standard_normal((n_draws, d)) @ square_root(
+            noise
+        )
+        surprise = self.test_means[0, :d] - shares @ self.class_means[:, :d] - simulated
+        pull = np.linalg.solve(noise + self.fitted.labelled_noise(scale**2), surprise.T).T
+        errors += scale[:, None, None] * (pull @ covariances[:, :d])
+        return errors.swapaxes(0, 1)

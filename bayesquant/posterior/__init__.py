@@ -1,0 +1,1 @@
+"""Draws of prevalence, and all that is read from them."""

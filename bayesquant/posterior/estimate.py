@@ -1,0 +1,151 @@
+"""Draws of a quantity for each class, or each group and class, and the summaries read from them."""
+
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.inputs.settings import read_level
+from bayesquant.posterior import intervals
+from bayesquant.support.text import printable
+from bayesquant.support.types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Estimate:
+    """The posterior of a quantity by class: a prevalence, or a difference or ratio of two.
+
+    Attributes
+    ----------
+    draws
+        Shape (draws, classes), or (draws, groups, classes).
+    classes, groups
+        The labels along those axes; `groups` is None without groups.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        draws: Array,
+        classes: pd.Index,
+        groups: pd.Index | None = None,
+        bounds: tuple[float, float] = (0.0, 1.0),
+    ) -> None:
+        self.name, self.classes, self.groups, self._bounds = name, classes, groups, bounds
+        self.draws = draws.reshape(len(draws), *([] if groups is None else [len(groups)]), len(classes))
+        self.draws.flags.writeable = False
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return (
+            self.classes if self.groups is None else pd.MultiIndex.from_product([self.groups, self.classes])
+        )
+
+    @property
+    def _by_cell(self) -> Array:
+        return np.moveaxis(self.draws, 0, -1).reshape(-1, len(self.draws))
+
+    @cached_property
+    def _ordered(self) -> Array:
+        ordered = np.array(self._by_cell, order="C")
+        ordered.sort(axis=1)
+        return ordered
+
+    def _series(self, values: Array, name: str) -> pd.Series:
+        return pd.Series(values.ravel(), index=self._index, name=name)
+
+    def _limits(self, limits: tuple[Array, Array]) -> pd.DataFrame:
+        return pd.DataFrame(np.column_stack(limits), index=self._index, columns=["lower", "upper"])
+
+    @property
+    def mean(self) -> pd.Series:
+        return self._series(self.draws.mean(axis=0), "mean")
+
+    @property
+    def median(self) -> pd.Series:
+        return self._series(intervals.quantile(self._ordered, 0.5), "median")
+
+    @property
+    def sd(self) -> pd.Series:
+        return self._series(self.draws.std(axis=0, ddof=1), "sd")
+
+    def interval(
+        self, level: float = 0.95, kind: Literal["shortest", "equal-tailed"] = "shortest"
+    ) -> pd.DataFrame:
+        """Credible intervals, as columns `lower` and `upper`.
+
+        The shortest interval reaches 0 or 1 when that costs under 3% in width. An equal-tailed one
+        never does, and so covers rare classes less often.
+        """
+        if kind == "shortest":
+            return self._limits(intervals.shortest(self._ordered, read_level(level), self._bounds))
+        if kind == "equal-tailed":
+            return self._limits(intervals.equal_tailed(self._ordered, read_level(level)))
+        raise ValueError(f"kind must be 'shortest' or 'equal-tailed', not {kind!r}.")
+
+    def region(self, level: float = 0.95) -> pd.DataFrame:
+        """Intervals that hold for every class (and group) at once with probability `level`."""
+        return self._limits(
+            intervals.simultaneous(self._by_cell, self._ordered, read_level(level), self._bounds)
+        )
+
+    def probability_above(self, threshold: float) -> pd.Series:
+        """The probability that the quantity exceeds `threshold`."""
+        low, high = self._bounds
+        if not low <= threshold <= high:
+            raise ValueError(f"threshold must lie from {low:g} to {high:g} (0.05 for 5%), not {threshold!r}.")
+        return self._series((self.draws > threshold).mean(axis=0), "probability")
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Mean, standard deviation and shortest interval."""
+        return pd.concat([self.mean, self.sd, self.interval(level)], axis=1)
+
+    def plot(
+        self,
+        kind: Literal["density", "forest", "simplex", "band"] | None = None,
+        *,
+        level: float = 0.95,
+        classes: list[object] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw the posterior with Matplotlib.
+
+        Parameters
+        ----------
+        kind
+            "density" (the default for up to six classes); "forest" (the default otherwise, and for groups);
+            "simplex", for three classes; or "band", over ordered or dated groups.
+        classes
+            The classes to show. By default all, or of two classes with groups, the second.
+        """
+        from bayesquant.posterior.plots import plot
+
+        return plot(self, kind, read_level(level), classes, ax)
+
+    def _heading(self) -> str:
+        return f"Posterior {self.name}, with shortest 95% intervals"
+
+    def _notes(self) -> list[str]:
+        return []
+
+    def _display_table(self) -> pd.DataFrame:
+        table = self.summary()
+        # Enough decimals for the smallest sd to show two figures.
+        decimals = int(np.clip(1 - np.floor(np.log10(max(table["sd"].min(), 1e-9))), 3, 8))
+        shown = table.map(lambda value: value if isinstance(value, str) else f"{value:.{decimals}f}")
+        for column in table.columns[table.columns.str.startswith("variance_from")]:
+            shown[column] = table[column].map("{:.0%}".format)
+        return shown.rename(index=printable)
+
+    def __repr__(self) -> str:
+        return "\n".join([self._heading(), self._display_table().to_string(max_rows=60), *self._notes()])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        body = f"<p><b>{escape(self._heading())}</b></p>{self._display_table().to_html(max_rows=60)}{notes}"
+        # Notebooks typeset $...$ in HTML unless told not to.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

@@ -1,0 +1,190 @@
+"""The posterior over prevalence."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.inputs.design import read_weights
+from bayesquant.mixture.draws import Draws
+from bayesquant.mixture.routes import Evidence, sample_evidence
+from bayesquant.mixture.summary import diagonals, dirichlet_moments
+from bayesquant.posterior.check import Check, check_summary
+from bayesquant.posterior.estimate import Estimate
+from bayesquant.support.text import listed, printable
+from bayesquant.support.types import Array
+from bayesquant.support.warnings import AssumptionWarning, warn
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+TOLD_LITTLE = 0.75  # the share of the prior's sd that remains when the data told little
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """What a posterior was drawn from. It holds summaries, never rows."""
+
+    evidence: Evidence
+    classes: pd.Index
+    groups: pd.Index | None
+    group_weights: Array  # (G,): each group's rows, or their total weight
+    prior: Array
+    seed: int
+    densities: str  # where they came from, in words
+    pooling: str | None = None  # the model that ties the groups together, in words
+    parameters: "xr.Dataset | None" = field(
+        default=None, repr=False
+    )  # that model's draws, as (chain, draw, ...)
+
+
+class Posterior(Estimate):
+    """The posterior over the class prevalence of the population that the test set was drawn from.
+
+    With groups, results are indexed by (group, class).
+
+    Attributes
+    ----------
+    sampler
+        What drew it: "summary", "quadrature", "slice", "gibbs" or "nuts".
+    test_share
+        The posterior of the classes' shares among the test rows themselves, which is narrower.
+    """
+
+    def __init__(self, analysis: Analysis, draws: Draws) -> None:
+        super().__init__("prevalence", draws.prevalence, analysis.classes, analysis.groups)
+        self.analysis, self.sampler, self._sample_stats = analysis, draws.sampler, draws.sample_stats
+        self.test_share = Estimate(
+            "share of the test set", draws.test_share, analysis.classes, analysis.groups
+        )
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Mean, sd, shortest interval, and the shares of the variance due to the labelled and the test set.
+
+        A `note` column marks any class about which the data told little.
+        """
+        table, summary, prior = super().summary(level), self.analysis.evidence.summary, self.analysis.prior
+        mean, sd = (table[name].to_numpy().reshape(-1, len(self.classes)) for name in ("mean", "sd"))
+        if self.analysis.pooling is None:
+            from_labelled = summary.labelled_variance_share(prior, mean, mean**2 + sd**2).ravel()
+            table["variance_from_labelled"], table["variance_from_test"] = from_labelled, 1 - from_labelled
+        told_little = sd > TOLD_LITTLE * np.sqrt(diagonals(dirichlet_moments(prior)[1]))
+        # Among many classes, a large share has a large sd however much was learnt.
+        told_little &= np.abs(mean - prior / prior.sum()) < sd
+        if told_little.any():
+            table["note"] = np.where(told_little.ravel(), "the data told little", "")
+        return table
+
+    def check(self) -> Check:
+        """Test whether the test set is a mixture of the labelled classes, allowing for the labelled set's noise."""
+        return self._check
+
+    @cached_property
+    def _check(self) -> Check:
+        return check_summary(self.analysis.evidence.summary, self.groups)
+
+    def _groups(self) -> pd.Index:
+        if self.groups is None:
+            raise ValueError("This posterior has no groups. Pass groups= to get one that has.")
+        return self.groups
+
+    def _position(self, group: Any) -> int:
+        groups = self._groups()
+        found = np.arange(len(groups))[groups.get_loc(group)] if group in groups else []
+        if np.size(found) != 1:
+            raise KeyError(f"{group!r} does not name one group; they are {listed(map(printable, groups))}.")
+        return int(np.ravel(found)[0])
+
+    def difference(self, first: Any, second: Any) -> Estimate:
+        """Prevalence in group `first` minus that in `second`. The error that they share cancels."""
+        a, b = (self.draws[:, self._position(group)] for group in (first, second))
+        return Estimate(
+            f"difference, {printable(first)} minus {printable(second)}", a - b, self.classes, None, (-1, 1)
+        )
+
+    def ratio(self, first: Any, second: Any) -> Estimate:
+        """Prevalence in group `first` over that in `second`. If that may be near zero, prefer the median."""
+        a, b = (self.draws[:, self._position(group)] for group in (first, second))
+        name = f"ratio, {printable(first)} over {printable(second)}"
+        return Estimate(name, a / np.maximum(b, 1e-100), self.classes, None, (0, np.inf))
+
+    def probability_exceeds(self, first: Any, second: Any) -> pd.Series:
+        """The probability that each class is more prevalent in group `first` than in `second`."""
+        return self.difference(first, second).probability_above(0)
+
+    def total(self, weights: Mapping[Any, float] | pd.Series | None = None) -> Estimate:
+        """Prevalence over the groups together, weighted by their size or by `weights`, such as populations.
+
+        Groups that `weights` leaves out count for nothing. Unless a pooling model ties the groups together,
+        the total is inferred afresh: averaging the groups' draws would count the prior once for each,
+        and pull a rare class upwards.
+        """
+        shares = self.analysis.group_weights.astype(float)
+        if weights is not None:
+            if not isinstance(weights, Mapping | pd.Series):
+                raise TypeError("weights must be a mapping or a Series from group to weight.")
+            by_group, shares = dict(weights.items()), np.zeros(len(self._groups()))
+            shares[[self._position(g) for g in by_group]] = read_weights(list(by_group.values()), "weights")
+        shares /= shares.sum()
+        if self.analysis.pooling is not None or self.groups is None:
+            draws = shares @ self.draws.reshape(len(self.draws), len(shares), -1)
+        else:
+            whole = self.analysis.evidence.combined(shares)
+            draws = sample_evidence(whole, self.analysis.prior, "auto", self.analysis.seed).prevalence
+        return Estimate("prevalence over all groups", draws, self.classes)
+
+    def to_datatree(
+        self, *, prior: bool = False, predictive: bool = False, log_likelihood: bool | Array = False
+    ) -> "xr.DataTree":
+        """The posterior for ArviZ. `prevalence` and `test_share` have dims (chain, draw, [group,] class).
+
+        Parameters
+        ----------
+        prior
+            Add the `prior` and `log_prior` groups.
+        predictive
+            Add `observed_data` and `posterior_predictive` (and `prior_predictive`, with `prior`): the
+            number of test rows with each output, or for scores in each band of the model's certainty.
+        log_likelihood
+            Add the pointwise `log_likelihood` that `az.loo` and `az.compare` read. For counts pass True.
+            Otherwise pass the test rows' log densities, from `quantifier.log_densities(X)`, since a
+            posterior keeps no rows.
+        """
+        from bayesquant.posterior.datatree import to_datatree
+
+        return to_datatree(self, self._sample_stats, prior, predictive, log_likelihood)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a netCDF file, which `Posterior.load` reads back whole and ArviZ can open."""
+        from bayesquant.posterior.storage import save
+
+        save(self.analysis, self.sampler, self.to_datatree(), path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Posterior":
+        """Read a posterior that `save` wrote."""
+        from bayesquant.posterior.storage import load
+
+        return cls(*load(path))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_ordered"}
+
+    def _heading(self) -> str:
+        pooling = f"; {self.analysis.pooling}" if self.analysis.pooling else ""
+        return f"{super()._heading()} (sampler: {self.sampler}{pooling})"
+
+    def _notes(self) -> list[str]:
+        return [f"Densities: {self.analysis.densities}.", self.check().verdict]
+
+
+def checked_posterior(analysis: Analysis, draws: Draws) -> Posterior:
+    """A new posterior, with a warning if the test set contradicts the model."""
+    posterior = Posterior(analysis, draws)
+    if posterior.check().objects:
+        warn(posterior.check().verdict, AssumptionWarning)
+    return posterior

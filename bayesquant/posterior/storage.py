@@ -1,0 +1,111 @@
+"""The saved posterior: an ArviZ netCDF file with one more group. docs/saving.md describes the format."""
+
+import io
+import json
+from dataclasses import fields
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesquant.mixture.counts import Counts
+from bayesquant.mixture.draws import Draws
+from bayesquant.mixture.summary import Summary
+from bayesquant.posterior.posterior import Analysis
+from bayesquant.support.files import replacing
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+FORMAT_VERSION = 1
+EVIDENCE_KINDS = {"summary": Summary, "counts": Counts}
+
+
+def _decode(data: Array) -> pd.Index:
+    column = pd.read_parquet(io.BytesIO(data.tobytes())).iloc[:, 0]
+    labels = [tuple(label.tolist()) if isinstance(label, np.ndarray) else label for label in column]
+    return pd.Index(labels if column.dtype == object else column, name=column.name, tupleize_cols=False)
+
+
+def _encode(labels: pd.Index) -> Array:
+    """Labels as Parquet bytes, since netCDF has no time zones, periods, dates or intervals."""
+    try:
+        data = np.frombuffer(labels.to_frame(index=False).to_parquet(), dtype=np.uint8)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise ValueError(
+            f"The labels {listed(labels)} cannot be saved. Use text, numbers or dates."
+        ) from error
+    return data
+
+
+def save(analysis: Analysis, sampler: str, tree: xr.DataTree, path: str | PathLike[str]) -> None:
+    evidence = {f.name: getattr(analysis.evidence, f.name) for f in fields(analysis.evidence)}
+    arrays = {name: value for name, value in evidence.items() if isinstance(value, np.ndarray)}
+    settings = {
+        "sampler": sampler,
+        "seed": analysis.seed,
+        "densities": analysis.densities,
+        "pooling": analysis.pooling,
+        "evidence_kind": type(analysis.evidence).__name__.lower(),
+        "evidence": {name: value for name, value in evidence.items() if name not in arrays},
+    }
+    arrays |= {
+        "prior": analysis.prior,
+        "group_weights": analysis.group_weights,
+        "classes": _encode(analysis.classes),
+    }
+    if analysis.groups is not None:
+        arrays["groups"] = _encode(analysis.groups)
+    tree["bayesquant"] = xr.Dataset(
+        {name: ([f"{name}_{axis}" for axis in range(value.ndim)], value) for name, value in arrays.items()},
+        attrs={"format_version": FORMAT_VERSION, "settings": json.dumps(settings)},
+    )
+    with replacing(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf")
+
+
+def load(path: str | PathLike[str]) -> tuple[Analysis, Draws]:
+    try:
+        tree = xr.load_datatree(path, engine="h5netcdf")
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise ValueError(
+            f"{path} is not a saved posterior: it cannot be read as netCDF ({error})."
+        ) from error
+    if "bayesquant" not in tree.children:
+        raise ValueError(f"{path} is a netCDF file, but not one that Posterior.save wrote.")
+    stored = tree["bayesquant"]
+    if stored.attrs["format_version"] > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {stored.attrs['format_version']}, and this release of bayesquant reads up "
+            f"to {FORMAT_VERSION}. Upgrade bayesquant."
+        )
+    settings = json.loads(stored.attrs["settings"])
+    arrays: dict[Any, Array] = {name: value.to_numpy() for name, value in stored.data_vars.items()}
+    classes, groups = (
+        _decode(arrays.pop("classes")),
+        _decode(arrays.pop("groups")) if "groups" in arrays else None,
+    )
+    prior, group_weights = arrays.pop("prior"), arrays.pop("group_weights")
+    posterior = tree["posterior"].to_dataset()
+    parameters = posterior.drop_vars(["prevalence", "test_share"])
+    analysis = Analysis(
+        EVIDENCE_KINDS[settings["evidence_kind"]](**arrays, **settings["evidence"]),
+        classes,
+        groups,
+        group_weights,
+        prior,
+        settings["seed"],
+        settings["densities"],
+        settings["pooling"],
+        parameters if parameters.data_vars else None,
+    )
+    prevalence, test_share = (
+        posterior[name].to_numpy().reshape(-1, len(group_weights), len(classes))
+        for name in ("prevalence", "test_share")
+    )
+    stats = tree["sample_stats"].data_vars if "sample_stats" in tree.children else {}
+    sample_stats = {str(name): value.to_numpy() for name, value in stats.items()}
+    return analysis, Draws(prevalence, test_share, settings["sampler"], sample_stats)

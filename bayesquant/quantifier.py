@@ -1,0 +1,179 @@
+"""The estimator: from labelled rows and a test set to a posterior over prevalence."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from bayesquant.densities.estimators import raw_log_densities
+from bayesquant.densities.fitted import fit_densities
+from bayesquant.inputs.design import read_design
+from bayesquant.inputs.rows import Rows
+from bayesquant.inputs.settings import read_prior, read_sampler, read_seed
+from bayesquant.mixture.moments import responsibilities
+from bayesquant.mixture.routes import build_model, infer
+from bayesquant.mixture.testset import BLOCK_ROWS
+from bayesquant.posterior.posterior import Analysis, Posterior, checked_posterior
+from bayesquant.support.types import Array, Seed
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+
+class BayesianQuantifier(BaseEstimator):
+    """Estimates the class prevalence of unlabelled rows, assuming that only the class mix has shifted.
+
+    Parameters
+    ----------
+    estimator
+        What gives the class densities:
+
+        - None: several scikit-learn models, chosen or stacked by the variance that they predict.
+        - A classifier or pipeline, which is cross-fitted. A `FrozenEstimator` is not refitted, and
+          must not have been trained on the labelled rows.
+        - A density estimator, such as `GaussianMixture` or `KernelDensity`, fitted to each class.
+        - "precomputed": X holds some model's outputs. Columns of probabilities are matched to labels
+          by name, and otherwise follow `classes_`. One float column is the probability of
+          `classes_[1]`. One column of any other type holds discrete outputs, such as predicted labels.
+    prior
+        The Dirichlet prior on prevalence: a number, a vector, or a mapping by label. 1 is flat.
+    density_error
+        Whether to carry the error of densities fitted to a finite labelled set. False gives the plain
+        mixture, for studying the theory; its intervals are too narrow.
+    sampler
+        "auto" takes a fast route wherever one is accurate. "nuts" samples the PyMC model.
+    random_state
+        Seeds the folds, the estimator's unset seeds and the sampler.
+
+    Attributes
+    ----------
+    classes_
+        The labels, sorted.
+    description_
+        What gives the densities, in words, including what the default estimator chose.
+    densities_
+        The fitted densities, with the labelled rows' held-out scores.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        prior: Any = 1.0,
+        density_error: bool = True,
+        sampler: str = "auto",
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.prior = prior
+        self.density_error = density_error
+        self.sampler = sampler
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the class densities, and their error, from labelled rows."""
+        read_sampler(self.sampler)
+        if not isinstance(self.density_error, bool | np.bool_):
+            raise ValueError(f"density_error must be True or False, not {self.density_error!r}.")
+        seed = read_seed(self.random_state)
+        densities = fit_densities(self.estimator, X, y, seed)
+        read_prior(self.prior, densities.classes)
+
+        self.seed_, self.densities_, self.description_ = seed, densities, densities.scorer.description
+        self.classes_ = densities.classes.to_numpy()
+        vars(self).pop("n_features_in_", None)
+        vars(self).pop("feature_names_in_", None)
+        names, width = densities.layout.names, densities.layout.width
+        if width is not None:
+            self.n_features_in_ = width
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        return self
+
+    def posterior(
+        self, X: Any, *, groups: Any = None, sample_weight: Any = None, labels: Any = None
+    ) -> Posterior:
+        """The posterior over prevalence. It warns if the test set is not a mixture of the labelled classes.
+
+        Parameters
+        ----------
+        X
+            The test rows, like the labelled ones. They may also come as a Dask array or DataFrame, a
+            list of chunks, or a function that returns an iterator of chunks.
+        groups
+            A value for each row, such as its week or region, for one joint posterior over the groups.
+        sample_weight
+            Survey or impression weights. Only their proportions matter.
+        labels
+            The true class of a random part of the rows, with None or NaN for the rest.
+        """
+        rows, classes = self._rows(X), self.densities_.classes
+        design, prior = read_design(classes, groups, sample_weight, labels), read_prior(self.prior, classes)
+        evidence, draws = infer(
+            self.densities_,
+            rows,
+            design,
+            prior,
+            bool(self.density_error),
+            read_sampler(self.sampler),
+            self.seed_,
+        )
+        sizes = np.array([len(rows)]) if design.groups is None else np.bincount(design.groups, design.weights)
+        analysis = Analysis(
+            evidence, classes, design.group_names, sizes, prior, self.seed_, self.description_
+        )
+        return checked_posterior(analysis, draws)
+
+    def predict(self, X: Any) -> Array:
+        """The posterior mean prevalence, of shape (classes,)."""
+        return self.posterior(X).draws.mean(axis=0)
+
+    def model(self, X: Any, *, sample_weight: Any = None, labels: Any = None) -> "pm.Model":
+        """The row-by-row mixture as a PyMC model, to sample or extend. Its variable `prevalence` has dim `class`."""
+        rows, classes = self._rows(X), self.densities_.classes
+        design = read_design(classes, None, sample_weight, labels)
+        return build_model(
+            self.densities_, rows, design, read_prior(self.prior, classes), bool(self.density_error)
+        )
+
+    def row_probabilities(self, X: Any, *, groups: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """Each test row's class probabilities, corrected to the estimated prevalence of its group."""
+        posterior, rows = self.posterior(X, groups=groups, sample_weight=sample_weight), self._rows(X)
+        prevalence = posterior.mean.to_numpy().reshape(-1, 1, len(posterior.classes))
+        design = read_design(posterior.classes, groups)
+        blocks = [
+            responsibilities(self.densities_.ratios(block, at), prevalence[design.groups_at(at)]).mean(axis=1)
+            for at, block in rows.blocks(BLOCK_ROWS)
+        ]
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        return pd.DataFrame(np.concatenate(blocks), index=index, columns=posterior.classes)
+
+    def log_densities(self, X: Any) -> pd.DataFrame:
+        """Each row's log density under each class.
+
+        A density estimator gives its own, as fitted. Any other estimator gives recalibrated ones that are
+        known only up to a constant a row, so that their likelihoods cannot be compared between models.
+        """
+        blocks = []
+        for at, block in self._rows(X).blocks(BLOCK_ROWS):
+            raw = raw_log_densities(self.densities_.scorer, block)
+            blocks.append(
+                np.log(self.densities_.ratios(block, at) + 1e-300).mean(axis=1) if raw is None else raw
+            )
+        return pd.DataFrame(np.concatenate(blocks), columns=self.densities_.classes)
+
+    def _rows(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return Rows(X, self.densities_.layout)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        if self.estimator is None:
+            tags.input_tags.sparse = tags.input_tags.allow_nan = tags.input_tags.string = True
+        elif isinstance(self.estimator, BaseEstimator):
+            tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

@@ -1,0 +1,25 @@
+"""Users' labels as text in messages and plots."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+
+def printable(label: Any) -> str:
+    """A label with control characters spelt out, so that it cannot steer a terminal."""
+    text = str(label).removesuffix(" 00:00:00")
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def plot_text(label: Any) -> str:
+    """A label that Matplotlib will neither read as mathematics nor hide from a legend."""
+    text = printable(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
+
+
+def listed(labels: Iterable[Any], most: int = 8) -> str:
+    """Quote the first few labels for a message."""
+    shown = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
