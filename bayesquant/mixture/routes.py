@@ -13,8 +13,8 @@ from bayesquant.inputs.rows import Rows
 from bayesquant.mixture.counts import CERTAIN, Counts, output_concentrations, sample_counts
 from bayesquant.mixture.displacement import displacement_data
 from bayesquant.mixture.draws import Draws, draw_count
+from bayesquant.mixture.groups import sample_summary
 from bayesquant.mixture.known import sample_plain
-from bayesquant.mixture.shares import sample_summary
 from bayesquant.mixture.statistic import known_counts, summarise
 from bayesquant.mixture.summary import Summary
 from bayesquant.mixture.testset import BLOCK_ROWS, ScoredTestSet
