@@ -1,0 +1,101 @@
+"""Telling when two spellings name the same class, group, category or column."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.cli.console import say
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+_WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(?:\.0+|,00?)?")
+_DATE_FORMATS = (
+    "ISO8601",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d %b %Y",
+    "%b %d, %Y",
+)
+
+
+def key(text: str) -> str:
+    """What is left of a name without its case, spacing, Unicode form and the padding of a whole number."""
+    plain = " ".join(unicodedata.normalize("NFKC", text.replace("\0", "")).casefold().split())
+    number = _WHOLE_NUMBER.fullmatch(plain)
+    return plain if number is None else number[1] + number[2]
+
+
+def keys(column: pd.Series) -> pd.Series:
+    codes, distinct = pd.factorize(column)
+    return pd.Series(pd.array([key(text) for text in distinct], dtype="str")[codes], column.index)
+
+
+class Vocabulary:
+    """Numbers a column's values batch by batch, giving all spellings of a value one code."""
+
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+        self._spellings: list[Counter[str]] = []
+
+    def encode(self, column: pd.Series) -> Array:
+        positions, distinct = pd.factorize(column)
+        codes = np.array([self.codes.setdefault(key(text), len(self.codes)) for text in distinct], np.int32)
+        self._spellings += [Counter() for _ in range(len(self.codes) - len(self._spellings))]
+        for code, text, count in zip(codes, distinct, np.bincount(positions), strict=True):
+            self._spellings[code][unicodedata.normalize("NFC", text)] += count
+        return codes[positions]
+
+    def names(self) -> list[Any]:
+        """Each value in its commonest spelling; as integers if all are, so that 2 sorts before 10."""
+        names = [spellings.most_common(1)[0][0] for spellings in self._spellings]
+        if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0+)?", name) for name in names):
+            if all(plain.lstrip("-").isdigit() for plain in self.codes):
+                return [int(plain) for plain in self.codes]
+        return names
+
+    def report_merges(self, column: str) -> None:
+        merged = [spellings for spellings in self._spellings if len(spellings) > 1]
+        for spellings in merged[:3]:
+            say(f"Note: in column {column!r}, {listed(spellings)} are read as one value.")
+        if len(merged) > 3:
+            say(f"Note: {len(merged) - 3:,} more values of column {column!r} have several spellings.")
+
+
+def as_groups(codes: Array, names: list[Any]) -> pd.Categorical:
+    """Groups in their natural order: by date, by number, or as text with 'week 2' before 'week 10'."""
+    values = pd.Index(names)
+    if values.dtype.kind != "i":
+        values = _as_dates(values)
+    merged, distinct = pd.factorize(values, sort=True)
+    groups = pd.Categorical.from_codes(merged.astype(np.int32)[codes], distinct)
+    return groups.reorder_categories(naturally_sorted(distinct)) if distinct.dtype == "str" else groups
+
+
+def naturally_sorted(names: Iterable[Any]) -> list[Any]:
+    def parts(name: Any) -> list[Any]:
+        pieces = re.split(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)", key(str(name)))
+        return [float(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+    return sorted(names, key=parts)
+
+
+def _as_dates(names: pd.Index) -> pd.Index:
+    if not names.str.contains(r"^\d{4}[-/]\d\d?[-/]\d|\d[-/. ]\d{4}$|[A-Za-z,] \d{4}$").all():
+        return names
+    attempts = (pd.to_datetime(names, format=form, errors="coerce", utc=True) for form in _DATE_FORMATS)
+    readings = [dates.tz_localize(None) for dates in attempts if not dates.hasnans]
+    for other in readings[1:]:
+        if (differs := other != readings[0]).any():
+            raise ValueError(
+                f"The group {names[differs][0]!r} could be day/month or month/day. "
+                "Write dates as year-month-day, such as 2024-01-31."
+            )
+    return readings[0] if readings else names

@@ -1,0 +1,104 @@
+"""An open file: finding its columns by name, reading its rows, and saying where a fault lies."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from pathlib import Path
+
+import pandas as pd
+
+from bayesquant.cli.console import say
+from bayesquant.cli.files import Query, database, query_for
+from bayesquant.cli.options import Source
+from bayesquant.cli.spelling import key
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+BATCH_CELLS = 2**19
+TOTALS = ("total", "totals", "grand total", "sum")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Source
+    query: Query
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that have a name. One without is a written row index, or follows a last separator."""
+        return [name for name in self.query.names if key(name)]
+
+    def has(self, name: str) -> bool:
+        return key(name) in map(key, self.names)
+
+    def find(self, name: str, advice: str = "") -> str:
+        """The file's own spelling of a column's name."""
+        matches = [n for n in self.names if n == name] or [n for n in self.names if key(n) == key(name)]
+        if not matches:
+            raise ValueError(
+                f"{self.source.path} has no column {name!r}; it has {listed(self.names, 20)}. {advice}".strip()
+            )
+        if len(matches) > 1:
+            raise ValueError(f"{self.source.path} has more than one column named {listed(matches)}.")
+        if matches[0] in self.query.nested:
+            raise ValueError(
+                f"Column {name!r} of {self.source.path} holds lists or records. Give each value a column."
+            )
+        return matches[0]
+
+    def refuse(self, column: pd.Series, faulty: pd.Series | Array, fault: str) -> None:
+        """Stop at the first faulty value of a batch, if there is one."""
+        if faulty.any():
+            row, value = next(iter(column[faulty].items()))
+            what = f"holds {str(value)[:60]!r}" if value != "" else "is empty"
+            raise ValueError(
+                f"In {self.source.path}, column {column.name!r} {what} in data row {row:,}{fault}"
+            )
+
+    def batches(self, names: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """The named columns as trimmed text, indexed by row from 1. Blank rows and totals are left out."""
+        count = 0
+        for batch, following in pairwise(chain(self._raw_batches(names), [None])):
+            assert batch is not None
+            first, frame = batch
+            if following is None and len(self.names) > 1 and key(first.iloc[-1]).rstrip(":") in TOTALS:
+                if (first == first.iloc[-1]).sum() == 1:
+                    say(f"Note: the last row of {self.source.path} is a total, and is left out.")
+                    frame = frame.iloc[:-1]
+            if len(frame):
+                yield frame.set_axis(pd.RangeIndex(count + 1, count + 1 + len(frame)))
+                count += len(frame)
+        if not count:
+            raise ValueError(f"{self.source.path} has a header, but no rows.")
+
+    def _raw_batches(self, names: Sequence[str]) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
+        """Yield the file's first column, and the named ones."""
+        header, parameters = self.query.names, self.query.parameters
+        picked = [0, *(header.index(self.find(name)) for name in names)]
+        # Columns go by position, so that no name from a file is ever part of the SQL.
+        cells = ", ".join(f"coalesce(#{j + 1}::varchar, '') as c{i}" for i, j in enumerate(picked))
+        sql = f"select {cells} from ({self.query.sql})"
+        if self.query.separator is not None:
+            everything = f"concat({', '.join(f'#{j + 1}' for j in range(len(header)))})"
+            # With one column, a quoted empty value is a missing one, and not a blank row.
+            filled = f"trim({everything}) != ''" if len(header) > 1 else "#1 is not null"
+            sql += f" where {filled}"
+        with database(self.source.path) as connection:
+            rows = connection.sql(sql, params=parameters).to_arrow_reader(
+                max(BATCH_CELLS // len(picked), 2048)
+            )
+            for batch in rows:
+                frame = batch.to_pandas().apply(lambda column: column.str.strip())
+                if len(frame):
+                    yield frame.iloc[:, 0], frame.iloc[:, 1:].set_axis(names, axis=1)
+
+
+@contextmanager
+def open_table(source: Source, wanted: Sequence[str]) -> Iterator[Table]:
+    with tempfile.TemporaryDirectory(prefix="bayesquant-") as scratch:
+        table = Table(source, query_for(source.path, wanted, Path(scratch), source.encoding, source.sheet))
+        if not table.names:
+            raise ValueError(f"{source.path} is empty.")
+        yield table
