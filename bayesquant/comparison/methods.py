@@ -1,0 +1,183 @@
+"""The baseline quantifiers. Their common parameters are those of `Baseline`."""
+
+from collections.abc import Iterable
+from itertools import batched
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesquant.comparison.baseline import Baseline
+from bayesquant.comparison.plan import read_count
+from bayesquant.comparison.solvers import hellinger_mix, least_squares_mix
+from bayesquant.densities.discrete import tabulate
+from bayesquant.densities.recalibration import Recalibration
+from bayesquant.mixture.mode import mixture_mode
+from bayesquant.support.types import Array, Seed
+
+KERNEL_BLOCK = 2**17  # kernel values at a time, which stay in the processor's cache
+DENSITY_BLOCK = 2**23  # resampled densities at a time
+
+
+def _votes(scores: Array) -> Array:
+    # NumPy's argmax is slow along a short axis.
+    return scores[:, 1] > scores[:, 0] if scores.shape[1] == 2 else scores.argmax(axis=1)
+
+
+def _averaging(labels: Array, rows: Array) -> Any:
+    """The sparse matrix (classes, labelled rows) that takes each class's mean over the given rows."""
+    sizes = np.bincount(labels)
+    return sparse.csr_array((1 / sizes[labels[rows]], (labels[rows], rows)), (len(sizes), len(labels)))
+
+
+class CC(Baseline):
+    """Classify and count: the share of the rows that the classifier gives to each class."""
+
+    def _features(self, scores: Array) -> Array:
+        return _votes(scores)
+
+    def _estimate(self, learnt: Any, features: Array, weights: Array) -> Array:
+        return np.bincount(features, weights, len(self.classes_))
+
+
+class PCC(Baseline):
+    """Probabilistic classify and count: the mean of the classifier's probabilities."""
+
+    def _estimate(self, learnt: Any, features: Array, weights: Array) -> Array:
+        return weights.dot(features)
+
+
+class ACC(CC):
+    """Adjusted classify and count: the mix of the confusion matrix's rows closest to the counts."""
+
+    def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
+        confusion = tabulate(labels[rows], _votes(scores[rows]), (scores.shape[1], scores.shape[1]))
+        return confusion / confusion.sum(axis=1, keepdims=True)
+
+    def _estimate(self, learnt: Array, features: Array, weights: Array) -> Array:
+        return least_squares_mix(learnt, super()._estimate(learnt, features, weights))
+
+
+class PACC(Baseline):
+    """Probabilistic adjusted classify and count: the mix of the classes' mean probabilities closest to the test's."""
+
+    def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
+        return _averaging(labels, rows) @ scores
+
+    def _estimate(self, learnt: Array, features: Array, weights: Array) -> Array:
+        return least_squares_mix(learnt, weights.dot(features))
+
+
+class SMM(PACC):
+    """Sample mean matching: solves for the mix whose mean probabilities are the test set's, then clips it."""
+
+    def _estimate(self, learnt: Array, features: Array, weights: Array) -> Array:
+        q = np.maximum(np.linalg.lstsq(learnt.T, weights.dot(features))[0], 0)
+        return q / q.sum()
+
+
+class EMQ(Baseline):
+    """Maximum likelihood: the point to which expectation maximisation converges, found directly.
+
+    With `recalibrate`, the probabilities are first recalibrated as `BayesianQuantifier` does it.
+    """
+
+    def __init__(
+        self, estimator: Any = None, *, recalibrate: bool = False, random_state: Seed = None
+    ) -> None:
+        super().__init__(estimator, random_state=random_state)
+        self.recalibrate = recalibrate
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.recalibrate, bool | np.bool_):
+            raise ValueError(f"recalibrate must be True or False, not {self.recalibrate!r}.")
+
+    def _learn(self, scores: Array, labels: Array, rows: Array) -> Recalibration | Array:
+        if self.recalibrate:
+            return Recalibration.fit(scores[rows], labels[rows])
+        return np.bincount(labels) / len(labels)
+
+    def _estimate(self, learnt: Recalibration | Array, features: Array, weights: Array) -> Array:
+        if not weights.all():  # a resample leaves out a third of the rows
+            features, weights = features[weights > 0], weights[weights > 0]
+        ratios = learnt.ratios(features) if isinstance(learnt, Recalibration) else features / learnt
+        return mixture_mode(ratios, weights)
+
+
+class KDEyML(Baseline):
+    """Maximum likelihood over Gaussian kernel densities, of the given `bandwidth`, of each class's probabilities.
+
+    Its time grows with the labelled rows times the test rows.
+    """
+
+    def __init__(self, estimator: Any = None, *, bandwidth: float = 0.1, random_state: Seed = None) -> None:
+        super().__init__(estimator, random_state=random_state)
+        self.bandwidth = bandwidth
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.bandwidth, Real) or not 1e-4 <= self.bandwidth <= 100:
+            raise ValueError(f"bandwidth must be a number from 0.0001 to 100, not {self.bandwidth!r}.")
+
+    def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
+        return (np.bincount(rows, minlength=len(labels)) / np.bincount(labels)[labels]).astype(np.float32)
+
+    def _densities(self, kernel_weights: Array, scores: Array) -> Array:
+        """Shape (resamples, classes, rows), up to a factor a row, from weights (resamples, labelled rows)."""
+        labels = self.densities_.labels
+        order, ends = np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]
+        centres = self._scores[order] / self.bandwidth**2
+        offsets = (centres * self._scores[order]).sum(axis=1, keepdims=True) / 2
+        by_class = np.split(kernel_weights[:, order], ends, axis=1)
+        densities = np.empty((len(kernel_weights), len(by_class), len(scores)))
+        step = max(KERNEL_BLOCK // len(labels), 64)
+        for start in range(0, len(scores), step):
+            exponents = centres @ scores[start : start + step].T
+            exponents -= offsets
+            exponents -= exponents.max(axis=0)
+            # Single precision is ample for a kernel, and the floor keeps clear of its slow subnormals.
+            kernels = np.exp(np.maximum(exponents, -60, dtype=np.float32))
+            for k, (weights, own) in enumerate(zip(by_class, np.split(kernels, ends), strict=True)):
+                densities[:, k, start : start + step] = weights @ own
+        return densities
+
+    def _estimate(self, learnt: Array, features: Array, weights: Array) -> Array:
+        return self._estimates([learnt], features, [weights])[0]
+
+    def _estimates(self, learnt: list[Array], features: Array, weights: Iterable[Array]) -> Array:
+        # Resamples differ only in their weights, so many share one evaluation of the kernels.
+        chunks = batched(learnt, max(DENSITY_BLOCK // features.size, 1))
+        densities = (one for chunk in chunks for one in self._densities(np.array(chunk), features))
+        return np.array([mixture_mode(d.T[w > 0], w[w > 0]) for d, w in zip(densities, weights, strict=True)])
+
+
+class DyS(Baseline):
+    """Histogram matching: the mix of the classes' histograms of probability, in `n_bins` bins, nearest the test's.
+
+    The distance is Hellinger's. Past two classes there is a histogram for each class's probability,
+    and the squared distances are summed.
+    """
+
+    def __init__(self, estimator: Any = None, *, n_bins: int = 8, random_state: Seed = None) -> None:
+        super().__init__(estimator, random_state=random_state)
+        self.n_bins = n_bins
+
+    def _check_settings(self) -> None:
+        if read_count(self.n_bins, "n_bins", least=2) > 1000:
+            raise ValueError(f"n_bins can be at most 1,000, not {self.n_bins:,}.")
+
+    def _features(self, scores: Array) -> Array:
+        """Each row's bin in each histogram, numbered through all the histograms."""
+        channels = scores[:, 1:] if scores.shape[1] == 2 else scores
+        bins = np.minimum((channels * self.n_bins).astype(np.intp), self.n_bins - 1)
+        return bins + self.n_bins * np.arange(channels.shape[1])
+
+    def _histogram(self, bins: Array, weights: Array) -> Array:
+        return np.bincount(bins.ravel(), np.repeat(weights, bins.shape[1]), self.n_bins * bins.shape[1])
+
+    def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
+        by_class = [self._features(scores[rows[labels[rows] == k]]) for k in range(scores.shape[1])]
+        return np.array([self._histogram(bins, np.full(len(bins), 1 / len(bins))) for bins in by_class])
+
+    def _estimate(self, learnt: Array, features: Array, weights: Array) -> Array:
+        return hellinger_mix(learnt, self._histogram(features, weights))

@@ -1,0 +1,93 @@
+"""A protocol applied to one table: its labelled sets and bags, whose rows are drawn when needed."""
+
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.inputs.rows import take_rows
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+
+def read_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+    return int(value)
+
+
+def apportion(shares: Array, total: int) -> Array:
+    """Whole numbers that sum to `total` along the last axis, by largest remainder."""
+    exact = shares * total
+    counts = np.floor(exact).astype(int)
+    turn = np.argsort(np.argsort(counts - exact, kind="stable"))
+    return counts + (turn < total - counts.sum(axis=-1, keepdims=True))
+
+
+def labelled_counts(totals: Array, size: Any, classes: pd.Index) -> Array:
+    """How many of each class's `totals` rows go into a labelled set of the given number or fraction."""
+    n_rows = int(totals.sum())
+    if not isinstance(size, Real) or not 0 < float(size) <= (n_rows if isinstance(size, Integral) else 1):
+        raise ValueError(
+            f"labelled_size must be a fraction, or a whole number of rows up to {n_rows:,}; got {size!r}."
+        )
+    n_labelled = int(size) if isinstance(size, Integral) else round(float(size) * n_rows)
+    counts = apportion(totals / max(n_rows, 1), n_labelled)
+    if (counts < 2).any():
+        raise ValueError(
+            f"A labelled set of {n_labelled:,} rows would have fewer than 2 of class {listed(classes[counts < 2])}. "
+            "Use a larger labelled_size, or merge that class with another."
+        )
+    return counts
+
+
+@dataclass(frozen=True)
+class Bag:
+    """A test set of known prevalence: so many rows of each class, certain rows, or a table of its own."""
+
+    truth: Array
+    size: int
+    counts: Array | None = None
+    rows: Array | None = None
+    table: Any = None
+
+    def filled(self, pools: list[Array], rng: np.random.Generator) -> "Bag":
+        """With rows drawn from each class's pool, which repeat only once the pool is used up."""
+        if self.counts is None:
+            return self
+        parts = [
+            np.resize(rng.choice(pool, min(count, len(pool)), replace=False), count)
+            for pool, count in zip(pools, self.counts, strict=True)
+        ]
+        return replace(self, counts=None, rows=rng.permutation(np.concatenate(parts)))
+
+    def of(self, X: Any) -> Any:
+        """The bag's rows, given the table that its positions refer to."""
+        return self.table if self.rows is None else take_rows(X, self.rows)
+
+
+@dataclass(frozen=True)
+class Plan:
+    labels: Array
+    candidates: Array  # the rows that may be labelled
+    labelled_counts: Array
+    bags: list[list[Bag]]  # by labelled set
+    own_share: bool  # whether a bag's truth is the share among its own rows, or else its population's
+    seed: int
+
+    @property
+    def n_trials(self) -> int:
+        return sum(map(len, self.bags))
+
+    def draw(self, labelled_set: int) -> tuple[Array, list[Bag]]:
+        """One labelled set's rows, and its bags, which are filled from the other rows."""
+        rng = np.random.default_rng([self.seed, 0, labelled_set])
+        shuffled = rng.permutation(self.candidates)
+        by_class = [shuffled[self.labels[shuffled] == k] for k in range(len(self.labelled_counts))]
+        parts = [np.split(rows, [count]) for rows, count in zip(by_class, self.labelled_counts, strict=True)]
+        # Shuffled, since other libraries' folds may follow the rows' order.
+        labelled = rng.permutation(np.concatenate([taken for taken, _ in parts]))
+        pools = [left for _, left in parts]
+        return labelled, [bag.filled(pools, rng) for bag in self.bags[labelled_set]]

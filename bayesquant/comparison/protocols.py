@@ -1,0 +1,204 @@
+"""Protocols: which rows a study labels, and which bags of the other rows it tests on."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from itertools import combinations
+from math import comb
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.comparison.plan import Bag, Plan, apportion, labelled_counts, read_count
+from bayesquant.inputs.settings import read_prior
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+MOST_BAGS = 100_000
+SIZES = (1000, 500, 300, 200, 150, 100, 75, 50, 30, 20, 10, 5)  # tried in turn when none is given
+
+
+def _check_bag_count(n_bags: int, advice: str) -> None:
+    if n_bags > MOST_BAGS:
+        raise ValueError(f"That makes {n_bags:,} bags, and the limit is {MOST_BAGS:,}. {advice}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """What the protocols that draw bags have in common.
+
+    Parameters
+    ----------
+    size
+        Rows in a bag. By default the largest round number, up to 1,000, that needs no row twice.
+    n_labelled_sets
+        How many times the labelled set is drawn afresh, and every method fitted again.
+    labelled_size
+        Rows in a labelled set, as a number or a fraction of the table. Each class keeps its share.
+    truth
+        "population": a bag is a random sample from a population, whose prevalence is to be estimated.
+        "bag": the shares among the bag's own rows are, as in QuaPy and the LeQua challenges.
+    replace
+        Let a bag repeat rows of a class that has too few. Such a bag holds less information than its
+        size claims, so every method's intervals cover less often than they would on fresh rows.
+    """
+
+    size: int | None = None
+    n_labelled_sets: int = 10
+    labelled_size: float = 0.5
+    truth: Literal["population", "bag"] = "population"
+    replace: bool = False
+
+    def __post_init__(self) -> None:
+        read_count(self.n_labelled_sets, "n_labelled_sets")
+        if self.size is not None:
+            read_count(self.size, "size")
+        if self.truth not in ("population", "bag"):
+            raise ValueError(f"truth must be 'population' or 'bag', not {self.truth!r}.")
+
+    def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
+        """Shape (bags, classes), given the table's own class mix."""
+        raise NotImplementedError
+
+    def _counts(self, prevalences: Array, size: int, rng: np.random.Generator) -> Array:
+        if self.truth == "bag":
+            return apportion(prevalences, size)
+        return rng.multinomial(size, prevalences)
+
+    def bags(self, available: Array, mix: Array, classes: pd.Index, seed: int) -> list[Bag]:
+        """Bags that the `available` rows of each class can fill."""
+        prevalences = self._prevalences(mix, classes, np.random.default_rng(seed))
+
+        def counts_at(size: int) -> Array:
+            return self._counts(prevalences, size, np.random.default_rng([seed, size]))
+
+        fits = (size for size in SIZES if (counts_at(size) <= available).all())
+        size = self.size or next(fits, SIZES[-1])
+        counts = counts_at(size)
+        needed = counts.max(axis=0)
+        short = needed > np.where(available > 0, np.inf, 0) if self.replace else needed > available
+        if short.any():
+            k, largest = short.argmax(), next(fits, None)
+            raise ValueError(
+                f"A bag of {size:,} rows needs up to {needed[k]:,} of class {listed(classes[[k]])}, and only "
+                f"{available[k]:,} are left outside the labelled set. Use "
+                + (f"size={largest}, " if largest else "")
+                + "a smaller labelled_size, or replace=True to repeat rows."
+            )
+        truths = counts / size if self.truth == "bag" else prevalences
+        return [Bag(truth, size, counts=row) for truth, row in zip(truths, counts, strict=True)]
+
+    def plan(self, X: Any, labels: Array, classes: pd.Index, seed: int) -> Plan:
+        """The study's labelled sets and bags, checked against the table."""
+        totals = np.bincount(labels)
+        labelled = labelled_counts(totals, self.labelled_size, classes)
+        bags = self.bags(totals - labelled, totals / totals.sum(), classes, seed)
+        by_set = [
+            bags[first :: self.n_labelled_sets] for first in range(min(self.n_labelled_sets, len(bags)))
+        ]
+        return Plan(labels, np.arange(len(labels)), labelled, by_set, self.truth == "bag", seed)
+
+
+@dataclass(frozen=True)
+class _RandomBags(Protocol):
+    n_bags: int = 200
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_bag_count(read_count(self.n_bags, "n_bags"), "Use fewer.")
+
+
+@dataclass(frozen=True)
+class Natural(_RandomBags):
+    """Random samples at the table's own class mix, so with no shift.
+
+    `n_bags` is the total over all labelled sets. The other settings are those of `Protocol`.
+    """
+
+    def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
+        return np.tile(mix, (self.n_bags, 1))
+
+    def _counts(self, prevalences: Array, size: int, rng: np.random.Generator) -> Array:
+        return rng.multinomial(size, prevalences)
+
+
+@dataclass(frozen=True)
+class Uniform(_RandomBags):
+    """Prevalences drawn uniformly from the simplex.
+
+    `n_bags` is the total over all labelled sets. The other settings are those of `Protocol`.
+    """
+
+    def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
+        return rng.dirichlet(np.ones(len(classes)), self.n_bags)
+
+
+@dataclass(frozen=True)
+class Dirichlet(_RandomBags):
+    """Prevalences drawn from a Dirichlet distribution, for the shifts that you expect.
+
+    `concentration` is a number, a vector or a mapping by label. `n_bags` is the total over all labelled
+    sets. The other settings are those of `Protocol`.
+    """
+
+    _: KW_ONLY
+    concentration: Any
+
+    def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
+        try:
+            return rng.dirichlet(read_prior(self.concentration, classes), self.n_bags)
+        except ValueError as error:
+            raise ValueError(str(error).replace("prior", "concentration", 1)) from None
+
+
+@dataclass(frozen=True)
+class Grid(Protocol):
+    """Every prevalence on a grid, `repeats` times for each labelled set.
+
+    `points` is the number of evenly spaced values from 0 to 1 that each share takes, or a list of the
+    prevalences themselves: vectors, mappings by label, or for two classes the share of the second.
+    The other settings are those of `Protocol`.
+    """
+
+    points: int | Sequence[Any] | Array = 11
+    repeats: int = 1
+
+    def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
+        copies, n_classes = read_count(self.repeats, "repeats") * self.n_labelled_sets, len(classes)
+        if not isinstance(self.points, Real):
+            grid = read_prevalences(self.points, classes, "points")
+            _check_bag_count(len(grid) * copies, "Use fewer points or repeats.")
+            return np.repeat(grid, copies, axis=0)
+        steps = read_count(self.points, "points", least=2) - 1
+        slots = steps + n_classes - 1
+        _check_bag_count(
+            comb(slots, n_classes - 1) * copies, "Use fewer points, or Uniform for many classes."
+        )
+        # Stars and bars: each choice of dividers among the slots is one way to split the steps.
+        dividers = np.array(list(combinations(range(slots), n_classes - 1)))
+        return np.repeat((np.diff(dividers, prepend=-1, append=slots) - 1) / steps, copies, axis=0)
+
+
+def read_prevalences(prevalences: Any, classes: pd.Index, name: str) -> Array:
+    """Shape (bags, classes), from a table, vectors, mappings by label, or the second of two classes' shares."""
+    try:
+        table = pd.DataFrame(prevalences if hasattr(prevalences, "columns") else list(prevalences)).astype(
+            float
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a list of prevalences: {error}") from error
+    is_named = hasattr(prevalences, "columns") or any(hasattr(row, "keys") for row in prevalences)
+    if is_named and set(table.columns) <= set(classes):
+        table = table.reindex(columns=classes).fillna(0)
+    elif is_named and not isinstance(table.columns, pd.RangeIndex):
+        raise ValueError(f"{name} names {listed(table.columns)}, but the classes are {listed(classes)}.")
+    values = table.to_numpy()
+    if values.shape[1] == 1 and len(classes) == 2:
+        values = np.hstack([1 - values, values])
+    if values.shape[1] != len(classes) or not len(values):
+        raise ValueError(f"{name} needs rows of {len(classes)} shares, but has shape {table.shape}.")
+    valid = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) < 0.011)
+    if not valid.all():
+        raise ValueError(f"Shares must be non-negative and sum to 1, but {name} holds {values[~valid][0]}.")
+    return values / values.sum(axis=1, keepdims=True)

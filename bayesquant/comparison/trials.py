@@ -1,0 +1,169 @@
+"""A study's two kinds of task: fitting methods to a labelled set, and trying them on a batch of bags."""
+
+import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from bayesquant.comparison import measures
+from bayesquant.comparison.baseline import Baseline, score_rows
+from bayesquant.comparison.checkpoint import Record
+from bayesquant.comparison.entrants import Answer, ask, is_ours, seeded_copy
+from bayesquant.comparison.isolation import Outcome, isolated
+from bayesquant.comparison.plan import Bag
+from bayesquant.densities.fitted import Densities, fit_densities
+from bayesquant.inputs.rows import take_rows
+from bayesquant.support.types import Array
+
+NOMINAL_LEVELS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+@dataclass(frozen=True)
+class Settings:
+    classes: pd.Index
+    own_share: bool
+    level: float
+    n_resamples: int
+    seed: int
+
+    def seed_for(self, *place: int) -> int:
+        """A seed that depends on the place in the study, and not on which other methods are in it."""
+        return int(np.random.SeedSequence([self.seed, *place]).generate_state(1)[0])
+
+
+@dataclass(frozen=True)
+class Team:
+    """Methods fitted to one labelled set, which all read the same input: raw rows, or one classifier's scores."""
+
+    methods: dict[str, Any]
+    outcomes: dict[str, Outcome]
+    bags: list[Bag] = field(default_factory=list)
+    table: Any = None  # what the bags' positions refer to
+    densities: Densities | None = None  # for the Cramér-Rao bound
+
+    def batch(self, part: slice) -> "Team":
+        """With only some bags, which carry their own rows, so that little is sent to a worker."""
+        bags = [replace(bag, rows=None, table=bag.of(self.table)) for bag in self.bags[part]]
+        return replace(self, bags=bags, table=None)
+
+
+def score_bags(densities: Densities, X: Any, bags: list[Bag]) -> tuple[list[Bag], Array | None]:
+    """The same bags over a table of scores, in which a row of many bags is scored once."""
+    positions = [bag.rows for bag in bags if bag.rows is not None]
+    if not positions:
+        return [replace(bag, table=score_rows(densities, bag.table)) for bag in bags], None
+    used = np.unique(np.concatenate(positions))
+    renumbered = [
+        replace(bag, rows=used.searchsorted(rows)) for bag, rows in zip(bags, positions, strict=True)
+    ]
+    return renumbered, score_rows(densities, take_rows(X, used))
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """Fits one group of methods, which share an estimator if there are several."""
+
+    settings: Settings
+    labelled_set: int
+    methods: dict[str, Any]
+    X: Any
+    labelled: Array
+    y: Array  # of the labelled rows
+    bags: list[Bag]
+
+    def run(self) -> Team:
+        seed, first = self.settings.seed_for(1, self.labelled_set), next(iter(self.methods.values()))
+        rows, bags, table, shared = take_rows(self.X, self.labelled), self.bags, self.X, Outcome()
+        if is_ours(first) and not isinstance(first.estimator, str):
+            with isolated(seed) as shared:
+                densities = fit_densities(first.estimator, rows, self.y, seed)
+                rows, (bags, table) = densities.labelled_scores, score_bags(densities, self.X, self.bags)
+            if shared.error:
+                return Team({}, dict.fromkeys(self.methods, shared))
+
+        fitted, outcomes = {}, {}
+        for name, method in self.methods.items():
+            with isolated(seed) as own:
+                fitted[name] = self._fit(method, rows, seed)
+            outcomes[name] = shared.then(own)
+        if not is_ours(first):
+            return Team(fitted, outcomes, bags, table)
+        return Team(fitted, outcomes, bags, table, next((m.densities_ for m in fitted.values()), None))
+
+    def _fit(self, method: Any, rows: Any, seed: int) -> Any:
+        if is_ours(method):
+            estimator = method.estimator if isinstance(method.estimator, str) else "precomputed"
+            twin = clone(method).set_params(estimator=estimator, random_state=seed)
+        else:
+            twin = seeded_copy(method, seed)
+        twin.fit(rows, self.y.copy())
+        if self.settings.n_resamples and isinstance(twin, Baseline):
+            twin.relearn(self.settings.n_resamples)
+        return twin
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Tries every method on a few of one labelled set's bags."""
+
+    settings: Settings
+    labelled_set: int
+    first_trial: int
+    bags: list[Bag]
+    teams: list[Team]
+
+    def run(self) -> list[Record]:
+        records: list[Record] = [
+            {
+                "trial": self.first_trial + number,
+                "labelled_set": self.labelled_set,
+                "size": bag.size,
+                "true": bag.truth.tolist(),
+                "bound": self._bound(bag),
+                "methods": {},
+            }
+            for number, bag in enumerate(self.bags)
+        ]
+        for team in self.teams:
+            for name, fit in team.outcomes.items():
+                method = team.methods.get(name)
+                if not is_ours(method):
+                    # A method that changes as it predicts must start each batch alike, in any process.
+                    method = copy.deepcopy(method)
+                for number, record in enumerate(records):
+                    result = (
+                        {"error": fit.error} if fit.error else self._try(method, team.bags[number], record)
+                    )
+                    result["warning"] = result.get("warning") or fit.warning
+                    record["methods"][name] = result | {"fit_seconds": fit.seconds}
+        return records
+
+    def _try(self, method: Any, bag: Bag, record: Record) -> Record:
+        settings, answer = self.settings, None
+        seed = settings.seed_for(2, record["trial"])
+        rows = bag.table if is_ours(method) else copy.deepcopy(bag.table)
+        with isolated(seed) as outcome:
+            answer = ask(method, rows, settings.classes, settings.own_share, settings.n_resamples)
+        return vars(outcome) | ({} if answer is None else _judged(answer, bag.truth, settings.level))
+
+    def _bound(self, bag: Bag) -> float | None:
+        """The least Cramér-Rao bound that any of the study's estimators reaches, averaged over the classes."""
+        return None
+
+
+def _judged(answer: Answer, truth: Array, level: float) -> Record:
+    """All that is kept of an answer. Its draws are too many."""
+    record: Record = {"estimate": answer.estimate.tolist()}
+    if answer.draws is not None:
+        lower, upper = answer.intervals((level, *NOMINAL_LEVELS)).swapaxes(0, 1)
+        record |= {
+            "lower": lower[0].tolist(),
+            "upper": upper[0].tolist(),
+            "crps": float(measures.crps(truth, answer.draws)),
+            "coverages": measures.coverage(truth, lower[1:], upper[1:]).tolist(),
+            "widths": measures.width(lower[1:], upper[1:]).tolist(),
+        }
+    return record

@@ -1,0 +1,107 @@
+"""A scorer and a splitter, with which scikit-learn's searches tune a quantifier by a quantification loss."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.comparison import measures
+from bayesquant.comparison.entrants import ask
+from bayesquant.comparison.own_bags import Bags
+from bayesquant.comparison.plan import Plan
+from bayesquant.comparison.protocols import Protocol, Uniform
+from bayesquant.comparison.running import read_class_order, read_protocol, read_table
+from bayesquant.inputs.labels import read_partial_labels
+from bayesquant.inputs.settings import read_level, read_seed
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array, Seed
+
+RESAMPLES = 200
+
+
+class BagSplitter:
+    """A `cv` whose test sets are bags with shifted prevalence. Unshifted folds would reward guessing the labelled mix.
+
+    Parameters
+    ----------
+    protocol
+        Each of its bags is one split, which a search fits afresh for every candidate. By default 20 bags,
+        uniform on the simplex, each with its own labelled set.
+    random_state
+        Seeds the splits, which are the same each time they are asked for.
+    """
+
+    def __init__(self, protocol: Protocol | Bags | None = None, *, random_state: Seed = None) -> None:
+        self.protocol = read_protocol(protocol, Uniform(20, n_labelled_sets=20))
+        self.random_state = read_seed(random_state)
+        if isinstance(self.protocol, Bags) and self.protocol.prevalences is not None:
+            raise ValueError("A splitter picks rows of X, so its Bags must be positions in X.")
+
+    def _plan(self, X: Any, y: Any) -> Plan:
+        return self.protocol.plan(*read_table(X, y), self.random_state)
+
+    def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[Array, Any]]:
+        """Yield the positions of the labelled rows and of a bag's rows."""
+        if groups is not None:
+            raise ValueError(
+                "BagSplitter does not keep groups of rows together. Pass Bags of whole groups instead."
+            )
+        plan = self._plan(X, y)
+        for labelled_set in range(len(plan.bags)):
+            labelled, bags = plan.draw(labelled_set)
+            yield from ((labelled, bag.rows) for bag in bags)
+
+    def get_n_splits(self, X: Any, y: Any, groups: Any = None) -> int:
+        return self._plan(X, y).n_trials
+
+    def __repr__(self) -> str:
+        return f"BagSplitter({self.protocol!r}, random_state={self.random_state})"
+
+
+@dataclass(frozen=True)
+class QuantificationScorer:
+    """A `scoring` function: minus a quantifier's loss against the class shares of the test rows.
+
+    Parameters
+    ----------
+    loss
+        "absolute_error", "relative_error", "squared_error", "kl_divergence" or "match_distance"; or, to
+        judge uncertainty too, "interval_score" or "crps". For those two a baseline is bootstrapped.
+    level
+        The level of the interval score.
+    class_order
+        The classes from lowest to highest, for the match distance. An ordered categorical y gives its own.
+    """
+
+    loss: str = "absolute_error"
+    level: float = 0.95
+    class_order: Any = None
+
+    def __post_init__(self) -> None:
+        read_level(self.level)
+        if self.loss not in (losses := (*measures.POINT_LOSSES, *measures.INTERVAL_LOSSES)):
+            raise ValueError(f"loss must be one of {listed(losses)}, not {self.loss!r}.")
+
+    def __call__(self, quantifier: Any, X: Any, y: Any) -> float:
+        # A bag may lack some classes, so they cannot be read from y.
+        classes = pd.Index(list(quantifier.classes_))
+        labels = read_partial_labels(y, classes)
+        true, needs_draws = (
+            np.bincount(labels, minlength=len(classes)) / len(labels),
+            self.loss in measures.INTERVAL_LOSSES,
+        )
+        answer = ask(quantifier, X, classes, True, RESAMPLES * needs_draws)
+        if not needs_draws:
+            order = read_class_order(self.class_order, y, classes)
+            if order is None and self.loss == "match_distance":
+                raise ValueError("The match distance needs a class_order, or an ordered categorical y.")
+            at = slice(None) if order is None else order
+            return -float(measures.POINT_LOSSES[self.loss](true[at], answer.estimate[at], len(labels)))
+        if answer.draws is None:
+            raise ValueError(f"{type(quantifier).__name__} gives no intervals, which {self.loss} needs.")
+        if self.loss == "crps":
+            return -float(measures.crps(true, answer.draws))
+        lower, upper = answer.intervals((self.level,))[0]
+        return -float(measures.interval_score(true, lower, upper, self.level))
