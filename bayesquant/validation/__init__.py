@@ -1,0 +1,41 @@
+"""The theory of quantifier variance as working tools, and studies that hold the posterior against it.
+
+It follows Tasche (2021), "Minimising quantifier variance under prior probability shift", arXiv 2107.08209,
+and extends it to many classes and to a finite labelled set.
+"""
+
+from bayesquant.validation.brier import brier_curve, brier_score, roc_curve
+from bayesquant.validation.feature_sets import FeatureSets, compare_feature_sets
+from bayesquant.validation.information import (
+    asymptotic_variance,
+    covariance_bound,
+    cramer_rao_bound,
+    finite_label_variance,
+    fisher_information,
+    van_trees_bound,
+)
+from bayesquant.validation.planning import Plan, plan
+from bayesquant.validation.populations import Binormal, GaussianClasses
+from bayesquant.validation.table import Table
+from bayesquant.validation.verdicts import Dominance, dominance
+
+__all__ = [
+    "Binormal",
+    "Dominance",
+    "FeatureSets",
+    "GaussianClasses",
+    "Plan",
+    "Table",
+    "asymptotic_variance",
+    "brier_curve",
+    "brier_score",
+    "compare_feature_sets",
+    "covariance_bound",
+    "cramer_rao_bound",
+    "dominance",
+    "finite_label_variance",
+    "fisher_information",
+    "plan",
+    "roc_curve",
+    "van_trees_bound",
+]

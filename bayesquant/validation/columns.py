@@ -1,0 +1,57 @@
+"""Named subsets of the columns of a user's table."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.inputs.labels import read_labels
+from bayesquant.inputs.rows import Layout, as_table, count_rows
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+from bayesquant.validation.settings import as_list, read_named
+
+
+def read_labelled_rows(X: Any, y: Any) -> tuple[Any, Array, pd.Index]:
+    """The table, each row's position among the classes, and the classes."""
+    X, (labels, classes) = as_table(X), read_labels(y)
+    if count_rows(X) != len(labels):
+        raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
+    return X, labels, classes
+
+
+def read_feature_sets(X: Any, feature_sets: Any) -> dict[Any, Any]:
+    """Each set's columns of X. A bare name, not in a list, gives one column, as text pipelines need."""
+    layout = Layout.of(X)
+    if layout.width is None:
+        raise ValueError("X must be a table with columns, from which feature sets can be picked.")
+    X = np.asarray(X) if isinstance(X, list) else X
+    tables = {}
+    for name, columns in read_named(feature_sets, "feature_sets", "a list of columns").items():
+        wanted = as_list(columns, f"Feature set {name!r}")
+        positions = [_position(layout, column, name) for column in wanted]
+        if len(set(positions)) < len(positions):
+            raise ValueError(f"Feature set {name!r} lists a column twice: {listed(wanted)}.")
+        if isinstance(columns, str):
+            tables[name] = X[columns]
+        else:
+            tables[name] = X.iloc[:, positions] if isinstance(X, pd.DataFrame) else X[:, positions]
+    return tables
+
+
+def _position(layout: Layout, column: Any, name: Any) -> int:
+    names, width = layout.names or [], layout.width or 0
+    if isinstance(column, bool | np.bool_):
+        raise ValueError(f"Feature set {name!r} must list columns by name or position, not as a mask.")
+    if column in names:
+        return names.index(column)
+    # Where columns are named by numbers, a number that is not a name is a slip and not a position.
+    if (
+        isinstance(column, Integral)
+        and 0 <= int(column) < width
+        and not any(isinstance(n, Integral) for n in names)
+    ):
+        return int(column)
+    has = listed(names) if names else f"columns 0 to {width - 1}"
+    raise ValueError(f"Feature set {name!r} names column {listed([column])}, but X has {has}.")

@@ -1,0 +1,242 @@
+"""How much test rows can say about prevalence: Fisher information, and the variances that follow from it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaincinv, roots_jacobi
+from scipy.stats import qmc
+
+from bayesquant.inputs.settings import read_prior
+from bayesquant.mixture.simplex import tangent_basis, tangent_inverse
+from bayesquant.support.types import Array
+from bayesquant.validation.nodes import LEAST_SHARE, Matching, Nodes, bound_per_row, standard_error
+from bayesquant.validation.settings import (
+    read_count,
+    read_labelled,
+    read_prevalence,
+    read_prevalences,
+    read_sizes,
+)
+from bayesquant.validation.sources import read_source
+from bayesquant.validation.table import Table
+
+
+def _se(value: Array, errors: Array) -> Array:
+    return np.where(np.isfinite(value), standard_error(errors), np.nan)
+
+
+def _tabulate(
+    nodes: Nodes, prevalence: Any, n: Any, columns: Callable[[Array, int], dict[str, Array]]
+) -> Table:
+    mixes, sizes = read_prevalences(prevalence, nodes.classes), read_sizes(n, "n")
+    parts = [
+        pd.DataFrame({"mix": mix, "n": size, "class": nodes.classes, "prevalence": q, **columns(q, size)})
+        for mix, q in enumerate(mixes)
+        for size in sizes
+    ]
+    return Table.of(pd.concat(parts), "variance")
+
+
+def fisher_information(source: Any, prevalence: Any) -> Table:
+    """The information that one test row holds on each class's share.
+
+    With more than two classes it is the information left when the other shares are unknown too.
+    The arguments are as in `cramer_rao_bound`.
+
+    Returns
+    -------
+    Table
+        Columns `mix`, `class`, `prevalence`, `information` and `information_se`.
+    """
+    bound = cramer_rao_bound(source, prevalence, 1)
+    table = bound[["mix", "class", "prevalence"]].assign(
+        information=1 / bound["bound"], information_se=bound["bound_se"] / bound["bound"] ** 2
+    )
+    return Table.of(table, "information")
+
+
+def cramer_rao_bound(source: Any, prevalence: Any, n: Any) -> Table:
+    """The least variance that an unbiased estimate of each class's share can have.
+
+    Parameters
+    ----------
+    source
+        Known densities, which are integrated: a population such as `Binormal(2)`, or a list (or mapping
+        by label) of frozen SciPy distributions. Or a fitted `BayesianQuantifier`, whose held-out
+        labelled rows give an estimate for what its estimator can see in the features.
+    prevalence
+        A vector of shares, a mapping or Series by label, or for two classes the second one's share; or
+        a list of those. Two numbers that sum to 1 are read as one vector.
+    n
+        The number of test rows, or a list of them.
+
+    Returns
+    -------
+    Table
+        A row for each prevalence (numbered in `mix`), `n` and `class`, with `prevalence`, the variance
+        `bound`, its standard error `bound_se`, its root `sd`, and `effective_size`: how many rows of known
+        class would say as much. The bound is infinite for a class that is not identified.
+    """
+    nodes = read_source(source)
+
+    def columns(shares: Array, size: int) -> dict[str, Array]:
+        bound, errors = bound_per_row(nodes, shares)
+        return {
+            "bound": bound / size,
+            "bound_se": _se(bound, errors) / size,
+            "sd": np.sqrt(bound / size),
+            "effective_size": size * shares * (1 - shares) / bound,
+        }
+
+    return _tabulate(nodes, prevalence, n, columns)
+
+
+def covariance_bound(source: Any, prevalence: Any, n: int) -> Table:
+    """The whole Cramér-Rao bound on the shares' covariance, at one prevalence and test size.
+
+    Returns
+    -------
+    Table
+        Columns `class`, `other` and `covariance`.
+    """
+    nodes = read_source(source)
+    shares = read_prevalence(prevalence, nodes.classes)
+    covariance = Matching(nodes, shares).covariance(shares) / read_count(n, "n")
+    pairs = pd.MultiIndex.from_product([nodes.classes] * 2, names=["class", "other"]).to_frame()
+    return Table.of(pairs.assign(covariance=covariance.ravel()), "covariance")
+
+
+def asymptotic_variance(source: Any, prevalence: Any, n: Any) -> Table:
+    """The large-sample variance of maximum likelihood, which attains the Cramér-Rao bound.
+
+    The arguments are as in `cramer_rao_bound`.
+
+    Returns
+    -------
+    Table
+        Columns `mix`, `n`, `class`, `prevalence`, `variance`, `variance_se` and `sd`.
+    """
+    bound = cramer_rao_bound(source, prevalence, n).drop(columns="effective_size")
+    return Table.of(bound.rename(columns={"bound": "variance", "bound_se": "variance_se"}), "variance")
+
+
+def with_finite_labels(nodes: Nodes, prevalence: Array, n: float, counts: Array) -> dict[str, Array]:
+    """The variance (K,) of the best matching estimator, with its error and its two parts."""
+    shares = np.maximum(prevalence, LEAST_SHARE)
+    weights = shares / n + shares**2 / counts
+    matching = Matching(nodes, weights / weights.sum())
+    variance, errors = matching.variance(weights, shares * (1 - shares) / n)
+    return {
+        "variance": variance,
+        "variance_se": _se(variance, errors),
+        "sd": np.sqrt(variance),
+        "from_labelled": matching.variance(shares**2 / counts)[0],
+        "from_test": matching.variance(shares / n, shares * (1 - shares) / n)[0],
+    }
+
+
+def finite_label_variance(source: Any, prevalence: Any, n: Any, labelled: Any = None) -> Table:
+    """The large-sample variance when the class densities are learnt from a finite labelled set.
+
+    It is that of matching the mean of the best statistic, and assumes nothing of the densities' form.
+    The labelled set's part does not vanish as the test set grows.
+
+    Parameters
+    ----------
+    source, prevalence, n
+        As in `cramer_rao_bound`.
+    labelled
+        The labelled rows: a count for each class, or a total, which is split as a fitted quantifier's
+        own were and otherwise evenly. By default a fitted quantifier's own.
+
+    Returns
+    -------
+    Table
+        The columns of `asymptotic_variance`, and the variance's parts `from_labelled` and `from_test`.
+    """
+    nodes = read_source(source)
+    if labelled is None and not hasattr(source, "densities_"):
+        raise ValueError("Known densities have no labelled set of their own. Pass labelled=, such as 500.")
+    counts = read_labelled(nodes.counts if labelled is None else labelled, nodes.classes, nodes.mix)
+    return _tabulate(
+        nodes, prevalence, n, lambda shares, size: with_finite_labels(nodes, shares, size, counts)
+    )
+
+
+def _prior_rule(prior: Array) -> tuple[Array, Array]:
+    """Points (S, K) and weights that integrate over a Dirichlet."""
+    if len(prior) == 2:
+        # Information has poles like 1 / (q (1 - q)), which this rule's weight absorbs.
+        x, weights = roots_jacobi(48, prior[0] - 2, prior[1] - 2) if prior.max() < 500 else (None, None)
+        if x is not None:
+            weights = weights * (1 - x**2)
+            return np.column_stack([1 - x, 1 + x]) / 2, weights / weights.sum()
+    gammas = gammaincinv(prior, qmc.Sobol(len(prior), rng=0).random_base2(8) + 2.0**-31)
+    return gammas / gammas.sum(axis=1, keepdims=True), np.full(len(gammas), 1 / len(gammas))
+
+
+def van_trees_bound(source: Any, prior: Any, n: Any) -> Table:
+    """The least squared error, averaged over a prior, that any estimator can have, biased or not.
+
+    Parameters
+    ----------
+    source, n
+        As in `cramer_rao_bound`.
+    prior
+        Dirichlet parameters, each above 2: a number, a vector, or a mapping by label.
+
+    Returns
+    -------
+    Table
+        Columns `n`, `class`, `prevalence` (the prior's mean), `bound`, `bound_se` and `sd`.
+    """
+    nodes, sizes = read_source(source), read_sizes(n, "n")
+    alpha = read_prior(prior, nodes.classes)
+    if alpha.min() <= 2:
+        raise ValueError(
+            f"Van Trees' bound needs every Dirichlet parameter above 2, or the prior's own information is "
+            f"infinite; got {alpha.tolist()}."
+        )
+    points, weights = _prior_rule(alpha)
+    prior_information = np.diag((alpha.sum() - 1) * (alpha.sum() - 2) / (alpha - 2))
+    information = sum(w * _information_matrix(nodes, q) for q, w in zip(points, weights, strict=True))
+    covariances = [tangent_inverse(size * information + prior_information) for size in sizes]
+
+    errors = np.zeros((len(sizes), len(nodes.ratios), len(alpha)))
+    if nodes.labels is not None:
+        for q, weight in zip(points, weights, strict=True):
+            errors += weight * _information_errors(nodes, q, covariances)
+    parts = [
+        pd.DataFrame({"n": size, "class": nodes.classes, "prevalence": alpha / alpha.sum()}).assign(
+            bound=np.diag(covariance), bound_se=size * standard_error(error), sd=np.sqrt(np.diag(covariance))
+        )
+        for size, covariance, error in zip(sizes, covariances, errors, strict=True)
+    ]
+    return Table.of(pd.concat(parts), "variance")
+
+
+def _best_scores(nodes: Nodes, shares: Array) -> Array:
+    """Each point's score (N, K): of all linear maps of f / f_q, the nearest to the true one."""
+    basis = tangent_basis(len(shares))
+    statistic, mass = nodes.relative(shares) @ basis.T, nodes.masses @ shares
+    statistic -= mass @ statistic
+    covariance = (statistic.T * mass) @ statistic
+    slopes = statistic.T @ nodes.masses
+    return (
+        statistic
+        @ (np.linalg.pinv(covariance, rtol=1e-12, hermitian=True) @ slopes)
+        * (covariance.max() > 1e-20)
+    )
+
+
+def _information_matrix(nodes: Nodes, shares: Array) -> Array:
+    return nodes.masses.T @ _best_scores(nodes, shares)
+
+
+def _information_errors(nodes: Nodes, shares: Array, directions: list[Array]) -> Array:
+    """The rows' parts (matrices, N, K) in the error of d' I d, for each column d of each matrix."""
+    scores, labels = _best_scores(nodes, shares), nodes.labels
+    along = [(scores @ d, d[labels]) for d in directions]
+    return np.array([nodes.errors(s * (2 * d - shares[labels, None] * s)) for s, d in along])

@@ -1,0 +1,136 @@
+"""Class distributions as weighted points, so that each formula serves quadrature and labelled rows alike.
+
+Shapes use N points and K classes.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.mixture.summary import multinomial_covariance
+from bayesquant.support.types import Array
+
+LEAST_SHARE = 1e-12  # stands for a share of zero, where a ratio of densities may be infinite
+
+
+@dataclass(frozen=True)
+class Nodes:
+    classes: pd.Index
+    ratios: Array  # (N, K): the densities at each point, up to a factor a point
+    masses: Array  # (N, K): each class's probability of each point
+    labels: Array | None = None  # (N,), where the points are a random sample of each class
+    tolerance: float = 1e-9  # the relative error of a quadrature
+
+    @classmethod
+    def exact(cls, classes: pd.Index, masses: Array, tolerance: float = 1e-9) -> "Nodes":
+        masses = masses[masses.max(axis=1) > 1e-200] / masses.sum(axis=0)
+        return cls(classes, masses / masses.max(axis=1, keepdims=True), masses, None, tolerance)
+
+    @classmethod
+    def sampled(cls, classes: pd.Index, ratios: Array, labels: Array) -> "Nodes":
+        return cls(classes, ratios, np.eye(len(classes))[labels] / np.bincount(labels), labels)
+
+    @cached_property
+    def counts(self) -> Array | None:
+        return None if self.labels is None else np.bincount(self.labels)
+
+    @property
+    def mix(self) -> Array:
+        """The labelled rows' class shares, or equal ones."""
+        counts = np.ones(len(self.classes)) if self.counts is None else self.counts
+        return counts / counts.sum()
+
+    def relative(self, prevalence: Array) -> Array:
+        """u = f / f_q, of shape (N, K)."""
+        return self.ratios / (self.ratios @ np.maximum(prevalence, LEAST_SHARE))[:, None]
+
+    def probabilities(self, prevalence: Array) -> Array:
+        """eta, the class probabilities under the given prevalence."""
+        return self.relative(prevalence) * np.maximum(prevalence, LEAST_SHARE)
+
+    def errors(self, influences: Array) -> Array:
+        """Each sampled row's part (N, ...) in the error of an estimate, from its influence on it.
+
+        The parts are independent, so their squares sum to the estimate's variance.
+        """
+        assert self.labels is not None
+        assert self.counts is not None
+        centred = influences - (self.masses.T @ influences)[self.labels]
+        return centred / np.sqrt(self.counts * (self.counts - 1.0))[self.labels, None]
+
+    def expectation(self, losses: Array, prevalence: Array) -> tuple[float, Array]:
+        """The mean of losses[i, k], paid at point i by class k, and the rows' parts in its error."""
+        value = float((self.masses * losses).sum(axis=0) @ prevalence)
+        if self.labels is None:
+            return value, np.zeros(1)
+        own = losses[np.arange(len(losses)), self.labels] * prevalence[self.labels]
+        return value, self.errors(own[:, None])[:, 0]
+
+
+class Matching:
+    """The estimator that matches the test rows' mean of a statistic to a mix of its class means.
+
+    With the statistic f / f_q it has the variance of maximum likelihood, which is the Cramér-Rao
+    bound. Unlike the mean squared score, that variance stays honest when fitted densities are
+    miscalibrated: it can overstate the bound, but has no tendency to promise what cannot be had.
+    """
+
+    def __init__(self, nodes: Nodes, tilt: Array) -> None:
+        statistic = nodes.relative(tilt)
+        means = nodes.masses.T @ statistic
+        scale = np.maximum(means.max(axis=0), 1e-300)
+        inverse = np.linalg.pinv(means / scale, rtol=1e-11)
+        self.nodes = nodes
+        # Each point's own estimate of prevalence: its mean over class k is 1 for k and 0 for the rest.
+        self.estimates = (statistic / scale) @ inverse
+        self.means = nodes.masses.T @ self.estimates
+        self.is_identified = np.abs(np.diag(self.means) - 1) < 1e-3
+
+    @cached_property
+    def class_variances(self) -> Array:
+        """Entry (k, j) is the variance over class k of one row's estimate of class j's share."""
+        return np.maximum(self.nodes.masses.T @ self.estimates**2 - self.means**2, 0)
+
+    def _spread(self, weights: Array) -> Array:
+        """sum_k weights_k C_k."""
+        second = (self.estimates.T * (self.nodes.masses @ weights)) @ self.estimates
+        return second - (self.means.T * weights) @ self.means
+
+    def covariance(self, prevalence: Array) -> Array:
+        """Of one test row's estimate, (K, K)."""
+        covariance = self._spread(prevalence) + multinomial_covariance(prevalence)
+        return np.where(np.outer(self.is_identified, self.is_identified), covariance, np.inf)
+
+    def variance(self, weights: Array, floor: Array | float = 0.0) -> tuple[Array, Array]:
+        """floor + diag(sum_k weights_k C_k), and the rows' parts (N, K) in its error."""
+        variance = np.where(self.is_identified, floor + weights @ self.class_variances, np.inf)
+        labels = self.nodes.labels
+        if labels is None:
+            return variance, np.zeros((1, len(variance)))
+        # A row moves its class's spread, and its class's mean, through which all rows are read.
+        residuals = self.estimates - self.means[labels]
+        influences = residuals * (weights[labels, None] * residuals - 2 * self._spread(weights)[labels])
+        return variance, self.nodes.errors(influences) * self.is_identified
+
+
+def bound_per_row(nodes: Nodes, prevalence: Array) -> tuple[Array, Array]:
+    """The Cramér-Rao bound (K,) for one test row, and the rows' parts in its error."""
+    shares = np.maximum(prevalence, LEAST_SHARE)
+    return Matching(nodes, shares).variance(shares, shares * (1 - shares))
+
+
+def efficiency(nodes: Nodes, prevalence: Array) -> tuple[float, Array]:
+    """What a test row is worth, as a share of one whose class is known, and the parts in its error.
+
+    It is the multinomial's total variance over the bound's. For two classes that is the Brier
+    score's resolution over its uncertainty.
+    """
+    bound, errors = bound_per_row(nodes, prevalence)
+    value = float(prevalence @ (1 - prevalence) / bound.sum())
+    return value, -value / bound.sum() * errors.sum(axis=1)
+
+
+def standard_error(errors: Array) -> Array:
+    return np.sqrt((errors**2).sum(axis=0))

@@ -1,0 +1,227 @@
+"""Populations whose class densities are known exactly."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.linalg import helmert, orth
+from scipy.special import ndtr
+
+from bayesquant.inputs.labels import MOST_CLASSES, read_classes
+from bayesquant.inputs.settings import read_seed
+from bayesquant.support.types import Array, Seed
+from bayesquant.validation import quadrature
+from bayesquant.validation.nodes import Nodes, bound_per_row
+from bayesquant.validation.settings import read_count, read_prevalence
+
+DRAWS_FOR_MULTIVARIATE = 200_000
+
+
+class Population(ABC):
+    """Classes that can be sampled, with known densities."""
+
+    classes: pd.Index
+
+    @abstractmethod
+    def draw(self, counts: Array, rng: np.random.Generator) -> Array:
+        """counts[k] rows of each class k, class after class, of shape (rows, features)."""
+
+    @abstractmethod
+    def log_densities(self, X: Any) -> Array:
+        """Each row's log density under each class, of shape (rows, classes)."""
+
+    @property
+    @abstractmethod
+    def nodes(self) -> Nodes:
+        """The quadrature rule."""
+
+    @property
+    @abstractmethod
+    def class_means(self) -> Array:
+        """The mean of each feature in each class, of shape (classes, features)."""
+
+    def sample(self, prevalence: Any, n: int, random_state: Seed = None) -> tuple[Array, Array]:
+        """n independent rows X, of shape (n, features), and their labels y."""
+        shares, n = read_prevalence(prevalence, self.classes), read_count(n, "n")
+        rng = np.random.default_rng(read_seed(random_state))
+        counts, order = rng.multinomial(n, shares), rng.permutation(n)
+        return self.draw(counts, rng)[order], np.repeat(self.classes.to_numpy(), counts)[order]
+
+
+class Normals(Population):
+    """Unit normals about the given means, of shape (classes, features)."""
+
+    def __init__(self, means: Array) -> None:
+        self.classes, self._means = read_classes(None, len(means)), means
+
+    @property
+    def class_means(self) -> Array:
+        return self._means
+
+    def draw(self, counts: Array, rng: np.random.Generator) -> Array:
+        centres = np.repeat(self._means, counts, axis=0)
+        return centres + rng.standard_normal(centres.shape)
+
+    def log_densities(self, X: Any) -> Array:
+        X, width = np.asarray(X, dtype=float), self._means.shape[1]
+        if X.ndim == 0 or X.size != len(X) * width:
+            raise ValueError(f"X must have shape (rows, {width}), not {X.shape}.")
+        X = X.reshape(len(X), width)
+        shared = np.einsum("ij,ij->i", X, X) + width * np.log(2 * np.pi)
+        return (self._means @ X.T - ((self._means**2).sum(axis=1)[:, None] + shared) / 2).T
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        # Only the directions in which the means differ say anything of the class.
+        offsets = self._means - self._means[0]
+        means = offsets @ orth(offsets.T) if offsets.any() else offsets[:, :1]
+        if means.shape[1] == 1:
+            return Nodes.exact(
+                self.classes, quadrature.continuous_masses([stats.norm(m) for m in means[:, 0]])
+            )
+        return Nodes.exact(self.classes, quadrature.gaussian_masses(means), quadrature.SOBOL_TOLERANCE)
+
+    def _mle_variance(self, shares: Array) -> Array:
+        return bound_per_row(self.nodes, shares)[0]
+
+    def _smm_variance(self, shares: Array) -> Array:
+        centred = self._means - self._means.mean(axis=0)
+        inverse = np.linalg.pinv(centred, rtol=1e-10)
+        is_identified = np.isclose(np.diag(centred @ inverse), 1 - 1 / len(shares))
+        return np.where(is_identified, (inverse**2).sum(axis=0) + shares * (1 - shares), np.inf)
+
+
+def _read_separation(separation: Any) -> float:
+    if not isinstance(separation, Real) or not 0 <= float(separation) <= 100:
+        raise ValueError(f"separation must be from 0 to 100 standard deviations, not {separation!r}.")
+    return float(separation)
+
+
+class Binormal(Normals):
+    """The paper's population: class 0 is N(0, 1), and class 1 is N(separation, 1).
+
+    In its methods `prevalence` is the share of class 1, and it and `n` may be arrays, which broadcast.
+    """
+
+    def __init__(self, separation: float) -> None:
+        self.separation = _read_separation(separation)
+        super().__init__(np.array([[0.0], [self.separation]]))
+
+    def __repr__(self) -> str:
+        return f"Binormal({self.separation:g})"
+
+    @property
+    def auc(self) -> float:
+        """The area under the ROC curve."""
+        return float(ndtr(self.separation / np.sqrt(2)))
+
+    def asymptotic_variance(self, prevalence: Any, n: Any) -> Any:
+        """The large-sample variance of maximum likelihood, which is the Cramér-Rao bound."""
+        return self._broadcast(self._mle_variance, prevalence, n)
+
+    def smm_variance(self, prevalence: Any, n: Any) -> Any:
+        """The variance of sample mean matching, which is exact for any n."""
+        return self._broadcast(self._smm_variance, prevalence, n)
+
+    def _broadcast(self, variance: Any, prevalence: Any, n: Any) -> Any:
+        def one(share: float, size: int) -> float:
+            return variance(read_prevalence(share, self.classes))[1] / read_count(size, "n")
+
+        values = np.vectorize(one, otypes=[float])(prevalence, n)
+        return values if values.ndim else float(values)
+
+
+class GaussianClasses(Normals):
+    """K unit normals, with informative features first and then features that are pure noise.
+
+    Parameters
+    ----------
+    n_classes
+        The number of classes.
+    separation
+        The distance between any two classes' means, over all the features.
+    informative
+        How many features share that distance: at least `n_classes - 1`, which is the default. The first
+        `n_classes - 1` already tell all classes apart, and each further one adds to them.
+    noise
+        How many features are the same in every class.
+    """
+
+    def __init__(
+        self, n_classes: int, separation: float, informative: int | None = None, noise: int = 0
+    ) -> None:
+        rank = read_count(n_classes, "n_classes", 2, MOST_CLASSES) - 1
+        informative = read_count(rank if informative is None else informative, "informative", rank, 10_000)
+        corners = helmert(rank + 1).T * _read_separation(separation) / np.sqrt(2)
+        axis = np.arange(informative) % rank
+        means = corners[:, axis] / np.sqrt(np.bincount(axis))[axis]
+        super().__init__(np.pad(means, ((0, 0), (0, read_count(noise, "noise", 0, 10_000)))))
+
+    def __repr__(self) -> str:
+        return "GaussianClasses({} classes, {} features)".format(*self._means.shape)
+
+    def subset(self, columns: Sequence[int]) -> "GaussianClasses":
+        """The same population, seen through some of its features."""
+        positions = [read_count(c, "Each column", 0, self._means.shape[1] - 1) for c in columns]
+        if not positions or len(set(positions)) < len(positions):
+            raise ValueError(f"columns must list one feature or more, each once; got {positions}.")
+        chosen = object.__new__(GaussianClasses)
+        Normals.__init__(chosen, self._means[:, positions])
+        return chosen
+
+    def asymptotic_variance(self, prevalence: Any, n: int) -> Array:
+        """By class, the large-sample variance of maximum likelihood, which is the Cramér-Rao bound."""
+        return self._mle_variance(read_prevalence(prevalence, self.classes)) / read_count(n, "n")
+
+    def smm_variance(self, prevalence: Any, n: int) -> Array:
+        """By class, the variance of sample mean matching."""
+        return self._smm_variance(read_prevalence(prevalence, self.classes)) / read_count(n, "n")
+
+
+class Distributions(Population):
+    """One frozen SciPy distribution for each class."""
+
+    def __init__(self, distributions: Sequence[Any] | Mapping[Any, Any]) -> None:
+        labels = list(distributions) if isinstance(distributions, Mapping) else None
+        self._each = list(distributions.values() if isinstance(distributions, Mapping) else distributions)
+        self.classes = read_classes(labels, len(self._each))
+        for distribution in self._each:
+            if not hasattr(distribution, "rvs") or callable(distribution):
+                raise ValueError(
+                    f"Each class needs a frozen SciPy distribution, such as scipy.stats.norm(0, 1), "
+                    f"not {distribution!r}."
+                )
+        kinds = {(hasattr(d, "logpmf"), np.size(d.rvs(random_state=0))) for d in self._each}
+        if len(kinds) > 1:
+            raise ValueError(
+                "The distributions must be all continuous or all discrete, and of one dimension."
+            )
+        self._is_discrete, self._width = kinds.pop()
+
+    def draw(self, counts: Array, rng: np.random.Generator) -> Array:
+        parts = (d.rvs(size=n, random_state=rng) for d, n in zip(self._each, counts, strict=True) if n)
+        return np.concatenate([np.reshape(part, (-1, self._width)) for part in parts]).astype(float)
+
+    def log_densities(self, X: Any) -> Array:
+        values = [np.ravel(d.logpmf(X) if self._is_discrete else d.logpdf(X)) for d in self._each]
+        return np.minimum(values, 1e300).T  # a draw can round onto a pole
+
+    @cached_property
+    def class_means(self) -> Array:
+        means = [getattr(d, "mean", np.full(self._width, np.nan)) for d in self._each]
+        return np.array([np.ravel(mean() if callable(mean) else mean) for mean in means])
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        if all(hasattr(d, "ppf") for d in self._each):
+            rule = quadrature.discrete_masses if self._is_discrete else quadrature.continuous_masses
+            return Nodes.exact(self.classes, rule(self._each))
+        counts = np.full(len(self._each), DRAWS_FOR_MULTIVARIATE // len(self._each))
+        logs = self.log_densities(self.draw(counts, np.random.default_rng(0)))
+        ratios = np.exp(logs - logs.max(axis=1, keepdims=True))
+        return Nodes.sampled(self.classes, ratios, np.repeat(np.arange(len(counts)), counts))

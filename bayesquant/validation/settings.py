@@ -1,0 +1,103 @@
+"""Prevalences, sizes and names, checked before any work starts."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+
+def read_count(value: Any, name: str, least: int = 1, most: float = 1e12) -> int:
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not is_number or not least <= value <= most or value != int(value):
+        raise ValueError(f"{name} must be a whole number from {least} to {most:,.0f}, not {value!r}.")
+    return int(value)
+
+
+def as_list(values: Any, name: str) -> list[Any]:
+    """One value or several, as a list that is not empty."""
+    is_one = isinstance(values, str | Mapping) or not np.iterable(values)
+    several = [values] if is_one else list(values)
+    if not several:
+        raise ValueError(f"{name} is empty.")
+    return several
+
+
+def read_sizes(sizes: Any, name: str, most: float = 1e12) -> list[int]:
+    return list(dict.fromkeys(read_count(size, name, most=most) for size in as_list(sizes, name)))
+
+
+def read_n_jobs(n_jobs: Any) -> int | None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None, a positive integer, or -1 for every core; got {n_jobs!r}.")
+    return None if n_jobs is None else int(n_jobs)
+
+
+def _by_class(values: Any, classes: pd.Index, name: str) -> Array:
+    if isinstance(values, Mapping | pd.Series):
+        by_label = dict(values.items())
+        if set(by_label) != set(classes):
+            raise ValueError(f"{name} names {listed(by_label)}, but the classes are {listed(classes)}.")
+        values = [by_label[label] for label in classes]
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a number, a vector or a mapping by label: {error}") from error
+
+
+def read_prevalence(prevalence: Any, classes: pd.Index) -> Array:
+    """Shares by class, from a vector, a mapping by label, or for two classes the second one's share."""
+    shares = _by_class(prevalence, classes, "prevalence")
+    if shares.ndim == 0 and len(classes) == 2:
+        shares = np.array([1 - shares, shares])
+    if shares.shape != (len(classes),):
+        raise ValueError(f"prevalence needs a share for each of {len(classes)} classes; got {prevalence!r}.")
+    if not (np.all(shares >= 0) and abs(shares.sum() - 1) < 1e-3):
+        raise ValueError(
+            f"prevalence must hold shares from 0 to 1 (0.2 for 20%) that sum to 1; got {prevalence!r}."
+        )
+    return shares / shares.sum()
+
+
+def read_prevalences(prevalences: Any, classes: pd.Index, *, pair_is_one: bool = True) -> Array:
+    """One prevalence or several, as (mixes, K).
+
+    With two classes, two numbers that sum to 1 could be either; `pair_is_one` says which.
+    """
+    if isinstance(prevalences, pd.DataFrame):
+        prevalences = [row for _, row in prevalences.iterrows()]
+    if isinstance(prevalences, pd.Series):
+        prevalences = [prevalences]
+    entries = as_list(prevalences, "prevalence")
+    if all(isinstance(entry, Real) for entry in entries):
+        is_pair = pair_is_one and len(entries) == 2 and abs(sum(entries) - 1) < 1e-3
+        if is_pair or len(classes) > 2:
+            entries = [entries]
+    return np.array([read_prevalence(entry, classes) for entry in entries])
+
+
+def read_labelled(labelled: Any, classes: pd.Index, mix: Array | None = None) -> Array:
+    """Labelled rows by class, from a vector, a mapping by label, or a total to split as `mix` (or evenly)."""
+    counts = _by_class(labelled, classes, "labelled")
+    if counts.ndim == 0:
+        mix = np.ones(len(classes)) if mix is None else mix
+        total = read_count(labelled, "labelled")
+        counts = np.diff(np.round(total * np.cumsum(mix) / mix.sum()), prepend=0)
+    if counts.shape != (len(classes),) or not np.all(
+        (counts >= 2) & (counts < 1e15) & (counts == counts.round())
+    ):
+        raise ValueError(
+            f"labelled must give each of the {len(classes)} classes a whole number of rows, 2 or more; "
+            f"{labelled!r} gives {counts.tolist()}."
+        )
+    return counts.astype(np.int64)
+
+
+def read_named(things: Any, name: str, each: str) -> dict[Any, Any]:
+    if not isinstance(things, Mapping) or not things:
+        raise ValueError(f"{name} must be a mapping, not empty, from a name to {each}.")
+    return dict(things)

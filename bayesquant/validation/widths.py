@@ -1,0 +1,65 @@
+"""The width that a quantifier's interval is expected to have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, softmax
+
+from bayesquant.support.types import Array
+from bayesquant.validation.nodes import Matching, Nodes
+
+CELLS = 300
+SURPRISES = ndtri((np.arange(15) + 0.5) / 15)  # equally likely errors of an estimate, in sds
+
+
+def expected_width(share: float, sd: float, own_prior: float, other_prior: float, level: float) -> float:
+    """The mean width of the shortest interval, for a normal likelihood and a Beta prior.
+
+    Far from 0 and 1 it is 2 z sd. Near them, and where the data say little, it is less.
+    """
+    sd = float(np.clip(sd, 1e-12, 1e3))
+    low, high = max(share - 7 * sd, 0), min(share + 7 * sd, 1)
+    step = (high - low) / CELLS
+    x = low + step * (np.arange(CELLS) + 0.5)
+    log_prior = (own_prior - 1) * np.log(x) + (other_prior - 1) * np.log1p(-x)
+    mass = softmax(log_prior - ((x - share) / sd - SURPRISES[:, None]) ** 2 / 2, axis=1)
+    held = np.cumsum(np.sort(mass, axis=1)[:, ::-1], axis=1)
+    return step * float(np.mean([np.interp(level, [0, *row], np.arange(CELLS + 1)) for row in held]))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The variance of class j's share is per_test_row[j] / n + sum_k per_label[k, j] / m_k."""
+
+    per_test_row: Array
+    per_label: Array
+
+    def variance(self, n: float, counts: Array) -> Array:
+        return self.per_test_row / n + (1 / counts) @ self.per_label
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What a quantifier with these densities would report at one prevalence."""
+
+    nodes: Nodes
+    prevalence: Array
+    prior: Array
+    level: float
+
+    def noise(self, n: float, counts: Array) -> Noise:
+        """The variance's terms, for the statistic that suits this design."""
+        shares = (n * self.prevalence + 1) / (n + len(counts))
+        tilt = shares / n + shares**2 / counts
+        matching = Matching(self.nodes, tilt / tilt.sum())
+        spread = np.where(matching.is_identified, matching.class_variances, np.inf)
+        return Noise(shares @ spread + shares * (1 - shares), shares[:, None] ** 2 * spread)
+
+    def width(self, k: int, sd: float) -> float:
+        return expected_width(
+            self.prevalence[k], sd, self.prior[k], self.prior.sum() - self.prior[k], self.level
+        )
+
+    def widths(self, n: float, counts: Array) -> Array:
+        sds = np.sqrt(self.noise(n, counts).variance(n, counts))
+        return np.array([self.width(k, sd) for k, sd in enumerate(sds)])
