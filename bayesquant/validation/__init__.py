@@ -5,6 +5,8 @@ and extends it to many classes and to a finite labelled set.
 """
 
 from bayesquant.validation.brier import brier_curve, brier_score, roc_curve
+from bayesquant.validation.calibration import Calibration, coverage_study, simulation_based_calibration
+from bayesquant.validation.estimators import maximum_likelihood, sample_mean_matching
 from bayesquant.validation.feature_sets import FeatureSets, compare_feature_sets
 from bayesquant.validation.information import (
     asymptotic_variance,
@@ -14,13 +16,16 @@ from bayesquant.validation.information import (
     fisher_information,
     van_trees_bound,
 )
+from bayesquant.validation.paper import ml_against_smm, power_table
 from bayesquant.validation.planning import Plan, plan
 from bayesquant.validation.populations import Binormal, GaussianClasses
 from bayesquant.validation.table import Table
+from bayesquant.validation.variance import variance_study
 from bayesquant.validation.verdicts import Dominance, dominance
 
 __all__ = [
     "Binormal",
+    "Calibration",
     "Dominance",
     "FeatureSets",
     "GaussianClasses",
@@ -31,11 +36,18 @@ __all__ = [
     "brier_score",
     "compare_feature_sets",
     "covariance_bound",
+    "coverage_study",
     "cramer_rao_bound",
     "dominance",
     "finite_label_variance",
     "fisher_information",
+    "maximum_likelihood",
+    "ml_against_smm",
     "plan",
+    "power_table",
     "roc_curve",
+    "sample_mean_matching",
+    "simulation_based_calibration",
     "van_trees_bound",
+    "variance_study",
 ]

@@ -111,9 +111,9 @@ class OneAgainstRest:
         return float(np.trapezoid(self._tpr, self._fpr))
 
 
-def shown_classes(nodes: Nodes) -> range:
+def shown_classes(classes: pd.Index) -> range:
     """Of two classes only the second, since the first mirrors it."""
-    return range(len(nodes.classes) == 2, len(nodes.classes))
+    return range(len(classes) == 2, len(classes))
 
 
 def _curves(
@@ -124,7 +124,7 @@ def _curves(
     shares = first.mix if prevalence is None else read_prevalence(prevalence, first.classes)
     records = []
     for name, nodes in named.items():
-        for k in shown_classes(nodes):
+        for k in shown_classes(nodes.classes):
             split = OneAgainstRest(nodes, k, shares)
             for at in GRID:
                 value, errors = point(split, at)

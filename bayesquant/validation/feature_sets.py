@@ -38,12 +38,23 @@ def _fit(estimator: Any, y: Any, prior: Any, seed: int, X: Any) -> BayesianQuant
     return BayesianQuantifier(estimator, prior=prior, random_state=seed).fit(X, y)
 
 
+def fit_each(
+    tables: dict[Any, Any], y: Any, estimator: Any, prior: Any, seed: int, n_jobs: int | None, progress: bool
+) -> dict[Any, BayesianQuantifier]:
+    """A quantifier for each named table. One seed gives them all the same folds."""
+    work = partial(_fit, estimator, y, prior, seed)
+    fitted = run_tasks(work, list(tables.values()), n_jobs=n_jobs, progress=progress, label="Feature sets")
+    return dict(zip(tables, fitted, strict=True))
+
+
 def _measures(forecast: Forecast, n: int, counts: Array) -> dict[str, float]:
     nodes: Nodes = forecast.nodes
     test_brier, brier_errors = brier(nodes, forecast.prevalence)
     worth, worth_errors = efficiency(nodes, forecast.prevalence)
     return {
-        "auc": float(np.mean([OneAgainstRest(nodes, k, nodes.mix).auc for k in shown_classes(nodes)])),
+        "auc": float(
+            np.mean([OneAgainstRest(nodes, k, nodes.mix).auc for k in shown_classes(nodes.classes)])
+        ),
         "brier_train": brier(nodes, nodes.mix)[0],
         "brier_test": test_brier,
         "brier_test_se": float(standard_error(brier_errors)),
@@ -101,11 +112,9 @@ def compare_feature_sets(
     tables, counts = read_feature_sets(X, feature_sets), np.bincount(labels)
     shares = counts / counts.sum() if prevalence is None else read_prevalence(prevalence, classes)
     n, level, alpha = read_count(n, "n"), read_level(level), read_prior(prior, classes)
-    work = partial(_fit, estimator, y, prior, read_seed(random_state))
-    fitted = run_tasks(
-        work, list(tables.values()), n_jobs=read_n_jobs(n_jobs), progress=progress, label="Feature sets"
+    quantifiers = fit_each(
+        tables, y, estimator, prior, read_seed(random_state), read_n_jobs(n_jobs), progress
     )
-    quantifiers = dict(zip(tables, fitted, strict=True))
 
     nodes = {name: read_source(quantifier) for name, quantifier in quantifiers.items()}
     measures = {name: _measures(Forecast(nodes[name], shares, alpha, level), n, counts) for name in nodes}

@@ -16,6 +16,7 @@ from bayesquant.inputs.labels import MOST_CLASSES, read_classes
 from bayesquant.inputs.settings import read_seed
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation import quadrature
+from bayesquant.validation.estimators import MeanMatcher
 from bayesquant.validation.nodes import Nodes, bound_per_row
 from bayesquant.validation.settings import read_count, read_prevalence
 
@@ -90,10 +91,10 @@ class Normals(Population):
         return bound_per_row(self.nodes, shares)[0]
 
     def _smm_variance(self, shares: Array) -> Array:
-        centred = self._means - self._means.mean(axis=0)
-        inverse = np.linalg.pinv(centred, rtol=1e-10)
-        is_identified = np.isclose(np.diag(centred @ inverse), 1 - 1 / len(shares))
-        return np.where(is_identified, (inverse**2).sum(axis=0) + shares * (1 - shares), np.inf)
+        matcher = MeanMatcher.of(self._means)
+        return np.where(
+            matcher.is_identified, (matcher.slopes**2).sum(axis=0) + shares * (1 - shares), np.inf
+        )
 
 
 def _read_separation(separation: Any) -> float:

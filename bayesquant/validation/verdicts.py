@@ -115,7 +115,7 @@ def _verdict(
         max(nodes.tolerance for nodes in pair) * np.maximum(curves[0].values, curves[1].values) + 1e-14
     )
     alone, at_once = _leads(*curves, level, tolerance)
-    labels = [pair[0].classes[k] for k in shown_classes(pair[0])]
+    labels = [pair[0].classes[k] for k in shown_classes(pair[0].classes)]
     for lead, winner in zip((1, -1), names, strict=True):
         # To claim every point, it is enough that each passes its own test.
         if (alone == lead).all() or (is_exact and (alone == lead).any() and (alone != -lead).all()):
@@ -156,7 +156,7 @@ def _curve_verdict(first: _Curve, second: _Curve, level: float) -> str:
 
 def _condition_curves(nodes: Nodes, resampler: _Resampler, shares: Array) -> dict[str, _Curve]:
     """The paper's two sufficient conditions, each signed so that higher is better."""
-    splits = [OneAgainstRest(nodes, k, shares) for k in shown_classes(nodes)]
+    splits = [OneAgainstRest(nodes, k, shares) for k in shown_classes(nodes.classes)]
     grid = GRID[2:-2:2] if len(splits) == 1 else GRID[5:-5:15]
     costs = (split.cost(at) for split in splits for at in grid)
     return {
@@ -197,7 +197,7 @@ def dominance(sources: Any, *, level: float = 0.95) -> Dominance:
 def judge(named: dict[Any, Nodes], level: float) -> Dominance:
     shares, reference = _shares_to_try(named), next(iter(named.values()))
     classes = reference.classes
-    paths = [(k, share) for k in shown_classes(reference) for share in shares]
+    paths = [(k, share) for k in shown_classes(classes) for share in shares]
     curves, conditions, tidy = {}, {}, []
     for name, nodes in named.items():
         resampler = _Resampler(nodes)

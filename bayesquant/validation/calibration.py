@@ -1,0 +1,196 @@
+"""Whether a posterior means what it says: simulation-based calibration, and coverage on a user's data."""
+
+from bisect import bisect_left
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ks_1samp, uniform
+
+from bayesquant.inputs.settings import read_level
+from bayesquant.quantifier import BayesianQuantifier
+from bayesquant.support.text import plot_text
+from bayesquant.support.types import Array, Seed
+from bayesquant.validation.brier import shown_classes
+from bayesquant.validation.columns import read_labelled_rows
+from bayesquant.validation.settings import as_list, read_count, read_labelled, read_prevalences, read_sizes
+from bayesquant.validation.sources import read_population
+from bayesquant.validation.table import Table
+from bayesquant.validation.trials import MOST_TEST_ROWS, Cell, Simulation, checked_quantifier, spare_rows
+from bayesquant.validation.worlds import FittedToPopulation, FittedToTable, KnownDensities, World
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+USUAL_SIZE = 1000
+
+
+class Calibration(Table):
+    """A row for each `repeat` and `class`: the `truth`, the posterior `mean`, and `pit`, the mass below the truth."""
+
+    @property
+    def p_values(self) -> pd.Series:
+        """By class, the Kolmogorov-Smirnov test that `pit` is uniform, as it is for a right sampler."""
+        by_class = self.groupby("class", sort=False)["pit"]
+        return by_class.agg(lambda pit: ks_1samp(pit, uniform.cdf).pvalue).rename("p_value")
+
+    def to_datatree(self) -> "xr.DataTree":
+        """The `pit` values in the group `prior_sbc`, which `arviz.plot_ecdf_pit` reads."""
+        from arviz_base import from_dict
+
+        wide = self.pivot(index="repeat", columns="class", values="pit")
+        return from_dict(
+            {"prior_sbc": {"prevalence": wide.to_numpy()[None]}},
+            dims={"prevalence": ["class"]},
+            coords={"class": [plot_text(label) for label in wide.columns]},
+        )
+
+    def plot(self, *args: Any, **options: Any) -> Any:
+        """Draw with `arviz.plot_ecdf_pit`, which takes the options, and return its `PlotCollection`."""
+        from arviz_plots import plot_ecdf_pit
+
+        return plot_ecdf_pit(self.to_datatree(), *args, **{"backend": "matplotlib"} | options)
+
+
+def simulation_based_calibration(
+    population: Any,
+    n: int,
+    *,
+    sampler: Any = "auto",
+    prior: Any = 1.0,
+    labelled: Any = None,
+    estimator: Any = None,
+    density_error: bool = True,
+    repeats: int = 500,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Calibration:
+    """Draw a prevalence from the prior and a test set from it, and see where the truth falls in the posterior.
+
+    Parameters
+    ----------
+    population
+        A population such as `Binormal(2)`, or a list of frozen SciPy distributions.
+    n
+        The number of test rows.
+    sampler
+        "auto" or "nuts"; or your own `sampler(log_densities, rng)`, which returns a `Posterior` or draws
+        of shape (draws, classes), and must use the same prior.
+    labelled
+        None for known densities. Otherwise each repeat fits `estimator` to a new labelled set of this
+        size (a total, or a count for each class).
+    prior, estimator, density_error, random_state
+        As in `BayesianQuantifier`.
+    repeats, n_jobs, progress
+        As in `variance_study`.
+
+    Returns
+    -------
+    Calibration
+        Of two classes, only the second has rows.
+    """
+    simulation = Simulation.read(repeats, repeats, random_state, n_jobs, progress)
+    population, n = read_population(population), read_count(n, "n", most=MOST_TEST_ROWS)
+    classes = population.classes
+    if callable(sampler) and labelled is not None:
+        raise ValueError("A sampler of your own is given the known densities, so labelled must be None.")
+    name = "auto" if callable(sampler) else sampler
+    quantifier = BayesianQuantifier(estimator, prior=prior, density_error=density_error, sampler=name)
+    alpha = checked_quantifier(quantifier, classes, [n])
+    world: World = KnownDensities(population, alpha, sampler)
+    if labelled is not None:
+        world = FittedToPopulation(
+            population, read_labelled(labelled, classes), quantifier.set_params(prior=alpha)
+        )
+    values = simulation.run([world], [Cell(n, alpha, is_drawn=True)], [0.95], "Calibration")[0].values
+    shown = list(shown_classes(classes))
+    table = pd.MultiIndex.from_product([range(simulation.repeats), classes[shown]], names=["repeat", "class"])
+    columns = {name: values[name][:, 0, shown].ravel() for name in ("truth", "mean", "pit")}
+    return Calibration.of(table.to_frame().assign(**columns), "")
+
+
+def _largest_size(cells: list[Cell], spare: Array) -> int:
+    def is_too_large(n: int) -> bool:
+        return any((Cell(n, cell.shares, cell.is_drawn).most_rows() > spare).any() for cell in cells)
+
+    return max(bisect_left(range(1, USUAL_SIZE + 1), True, key=is_too_large), 1)
+
+
+def coverage_study(
+    X: Any,
+    y: Any,
+    quantifier: BayesianQuantifier | None = None,
+    *,
+    prevalences: Any = None,
+    sizes: Any = None,
+    labelled: Any = None,
+    levels: Any = (0.5, 0.8, 0.9, 0.95),
+    repeats: int = 400,
+    fits: int = 20,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> Table:
+    """How often the intervals hold the truth, on test sets of known prevalence drawn from your own rows.
+
+    Each fit draws a new labelled set, and its test sets come from the other rows.
+
+    Parameters
+    ----------
+    X, y
+        The labelled rows.
+    quantifier
+        The settings to try, which are fitted afresh. By default `BayesianQuantifier()`.
+    prevalences
+        As in `variance_study`. By default each test set has its own, drawn uniformly.
+    sizes
+        The numbers of test rows. By default the most that the table allows, up to 1,000.
+    labelled
+        The rows to label: a total, or a count for each class. By default half of each class.
+    levels
+        The intervals' probabilities.
+    repeats, fits, random_state, n_jobs, progress
+        As in `variance_study`.
+
+    Returns
+    -------
+    Table
+        A row for each prevalence (numbered in `mix`), `n`, `level` and `class`; of two classes, only the
+        second. `prevalence` is NaN where it was drawn. `coverage`, `width` and the posterior mean's
+        absolute `error` each have their Monte Carlo error in a column ending `_se`.
+    """
+    simulation = Simulation.read(repeats, fits, random_state, n_jobs, progress)
+    quantifier = BayesianQuantifier() if quantifier is None else quantifier
+    if not isinstance(quantifier, BayesianQuantifier):
+        raise TypeError(f"quantifier must be a BayesianQuantifier; try BayesianQuantifier({quantifier!r}).")
+    X, labels, classes = read_labelled_rows(X, y)
+    counts, levels = np.bincount(labels), [read_level(level) for level in as_list(levels, "levels")]
+    labelled = read_labelled(np.maximum(counts // 2, 2) if labelled is None else labelled, classes, counts)
+    if prevalences is None:
+        mixes = [Cell(1, np.ones(len(classes)), is_drawn=True)]
+    else:
+        mixes = [Cell(1, shares) for shares in read_prevalences(prevalences, classes, pair_is_one=False)]
+    sizes = read_sizes(
+        _largest_size(mixes, counts - labelled) if sizes is None else sizes, "sizes", len(labels)
+    )
+    cells = [Cell(n, mix.shares, mix.is_drawn) for mix, n in product(mixes, sizes)]
+    checked_quantifier(quantifier, classes, sizes)
+    world = FittedToTable(
+        X, labels, classes, labelled, spare_rows(cells, counts, labelled, classes), quantifier
+    )
+
+    trials = simulation.run([world], cells, levels, "Coverage study")[0]
+    values, shown = trials.values, list(shown_classes(classes))
+    table = pd.DataFrame(
+        [
+            (i // len(sizes), cell.n, level, classes[k], np.nan if cell.is_drawn else cell.shares[k])
+            for (i, cell), level, k in product(enumerate(cells), levels, shown)
+        ],
+        columns=["mix", "n", "level", "class", "prevalence"],
+    )
+    errors = np.broadcast_to(np.abs(values["mean"] - values["truth"])[:, :, None], values["width"].shape)
+    for name, measure in (("coverage", values["covered"]), ("width", values["width"]), ("error", errors)):
+        table[name], table[f"{name}_se"] = (part[..., shown].ravel() for part in trials.mean(measure))
+    return Table.of(table, "coverage")
