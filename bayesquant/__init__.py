@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bayesquant.direct import from_counts, from_log_densities
     from bayesquant.posterior.posterior import Posterior
     from bayesquant.quantifier import BayesianQuantifier
+    from bayesquant.report import write_report
     from bayesquant.support.warnings import AssumptionWarning, SamplingWarning
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "SamplingWarning",
     "from_counts",
     "from_log_densities",
+    "write_report",
 ]
 
 # Names load on first use, so that the command line's help does not wait for scikit-learn.
@@ -26,6 +28,7 @@ _HOMES = {
     "SamplingWarning": "support.warnings",
     "from_counts": "direct",
     "from_log_densities": "direct",
+    "write_report": "report",
 }
 _SUBPACKAGES = ("comparison", "pooling", "validation")
 

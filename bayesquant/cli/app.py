@@ -128,6 +128,95 @@ def counts(
 
 
 @app.command()
+def compare(
+    labelled: options.LabelledFile,
+    label: options.Label,
+    sets: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=A,B", help="A feature set to rank. Give two or more.")
+    ] = None,
+    prevalence: options.Prevalence = None,
+    methods: Annotated[
+        str | None,
+        Option(metavar="A,B", help="The methods to rank, such as Bayesian,ACC,EMQ. By default all."),
+    ] = None,
+    bags: Annotated[
+        int | None, Option(metavar="N", min=2, help="Test sets to try methods on; 100 by default.")
+    ] = None,
+    test_rows: Annotated[int | None, Option(metavar="N", min=1, help="The size of a test set.")] = None,
+    features: options.Features = None,
+    text: options.Text = None,
+    scores: options.Scores = None,
+    predictions: options.Predictions = None,
+    form: options.OutputFormat = "table",
+    seed: options.Seed = 0,
+    level: options.Level = 0.95,
+    encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    labelled_sheet: options.Sheet = None,
+) -> None:
+    """Rank feature sets, or methods, on a labelled file.
+
+    With --set, it ranks sets of columns by the width of the intervals that they would give. Without, it ranks
+    methods by their error on test sets of known shares, drawn from the file.
+    """
+    from bayesquant.cli.studies import compare_methods, compare_sets
+
+    source = Source(labelled, encoding, decimal, labelled_sheet)
+    columns = Columns(label, features, text, scores, predictions)
+    if (methods or bags) if sets else prevalence:
+        raise ValueError(
+            "--set and --prevalence compare feature sets; --methods and --bags compare methods. Choose one."
+        )
+    if sets:
+        compare_sets(
+            source, columns, sets, prevalence=prevalence, rows=test_rows, level=level, seed=seed, form=form
+        )
+    else:
+        compare_methods(
+            source, columns, methods, bags=bags or 100, rows=test_rows, level=level, seed=seed, form=form
+        )
+
+
+@app.command()
+def plan(
+    labelled: options.LabelledFile,
+    label: options.Label,
+    width: Annotated[
+        str, Option(metavar="W", help="The interval's whole width: 0.04 for 2 points each way.")
+    ],
+    prevalence: options.Prevalence = None,
+    test_rows: Annotated[int | None, Option(metavar="N", min=1, help="The test rows that you have.")] = None,
+    label_cost: Annotated[
+        float, Option(metavar="N", help="How many test rows cost as much as a label.")
+    ] = 10,
+    features: options.Features = None,
+    text: options.Text = None,
+    scores: options.Scores = None,
+    predictions: options.Predictions = None,
+    form: options.OutputFormat = "table",
+    seed: options.Seed = 0,
+    level: options.Level = 0.95,
+    encoding: options.Encoding = "utf-8",
+    decimal: options.Decimal = None,
+    labelled_sheet: options.Sheet = None,
+) -> None:
+    """Find the test rows and labels that a target width needs."""
+    from bayesquant.cli import studies
+
+    studies.plan(
+        Source(labelled, encoding, decimal, labelled_sheet),
+        Columns(label, features, text, scores, predictions),
+        width,
+        prevalence=prevalence,
+        rows=test_rows,
+        label_cost=label_cost,
+        level=level,
+        seed=seed,
+        form=form,
+    )
+
+
+@app.command()
 def demo(seed: options.Seed = 0) -> None:
     """Try it on real data where the truth is known."""
     from bayesquant.cli.demo import run

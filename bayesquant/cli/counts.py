@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from bayesquant.cli.console import say
-from bayesquant.cli.options import Format, split
+from bayesquant.cli.options import Format, read_share, split
 from bayesquant.cli.output import show_estimate, writing
 from bayesquant.direct import from_counts
 from bayesquant.inputs.settings import read_level
@@ -31,11 +31,12 @@ def _read_rate(text: str | None, option: str) -> float | tuple[int, int] | None:
     """A rate known exactly, or the Beta posterior from a flat prior and so many right out of so many."""
     if text is None:
         return None
-    if (counts := re.fullmatch(r"(\d+)/(\d+)", text)) and int(counts[1]) <= int(counts[2]) > 0:
-        return int(counts[1]) + 1, int(counts[2]) - int(counts[1]) + 1
-    if rate := re.fullmatch(r"(\d+\.?\d*|\.\d+)(%?)", text):
-        return float(rate[1]) / (100 if rate[2] else 1)
-    raise ValueError(f"{option} takes a rate (0.96 or 96%) or right/tried (103/122), not {text!r}.")
+    if "/" not in text:
+        return read_share(text, option)
+    counts = re.fullmatch(r"(\d+)/([1-9]\d*)", text)
+    if counts is None or int(counts[1]) > int(counts[2]):
+        raise ValueError(f"{option} takes a measured rate as right/tried, such as 103/122; not {text!r}.")
+    return int(counts[1]) + 1, int(counts[2]) - int(counts[1]) + 1
 
 
 def run(

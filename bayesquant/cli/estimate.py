@@ -9,6 +9,7 @@ from bayesquant.cli.output import show_estimate, writing
 from bayesquant.cli.unlabelled import read_unlabelled
 from bayesquant.inputs.settings import read_level
 from bayesquant.quantifier import BayesianQuantifier
+from bayesquant.support.text import listed
 
 
 def run(
@@ -31,6 +32,11 @@ def run(
     with writing([save, report], [labelled_file.path, test_file.path]) as (saved, page):
         labelled = read_labelled(labelled_file, columns)
         with read_unlabelled(test_file, columns, labelled.reader) as test:
+            if trend and test.groups is not None and test.groups.categories.dtype == "str":
+                raise ValueError(
+                    f"--trend needs dates, such as 2024-01-31, or numbers in column {columns.group!r}; "
+                    f"it holds {listed(test.groups.categories, 3)}."
+                )
             quantifier = BayesianQuantifier(
                 labelled.estimator, prior=prior, sampler=sampler, random_state=seed
             )

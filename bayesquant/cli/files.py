@@ -117,7 +117,7 @@ def _plain_copy(path: Path, copy: Path, encoding: str) -> Path:
                 target.write(re.sub(r"(?m)^ +$", "", lines) if " \n" in lines or lines[-1:] == " " else lines)
     except UnicodeError as error:
         raise ValueError(
-            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 or --encoding utf-16; "
+            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 or utf-16; "
             "or if it is Parquet, Excel or compressed, give it the matching extension."
         ) from error
     except LookupError as error:

@@ -1,6 +1,7 @@
 """The options that commands share. Nothing here imports NumPy, so that --help is quick."""
 
 import csv
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -39,6 +40,21 @@ Decimal = Annotated[
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="The sheet, where a workbook has several that fit.")
 ]
+Prevalence = Annotated[
+    str | None,
+    Option(
+        metavar="CLASS=P,...",
+        help="The shares that you expect in the test set. By default the labelled file's.",
+    ),
+]
+
+
+def read_share(text: str, option: str) -> float:
+    """A share given as 0.04 or as 4%."""
+    number = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", text)
+    if number is None or (share := float(number[1]) / (100 if number[2] else 1)) > 1:
+        raise ValueError(f"{option} takes a share from 0 to 1, written as 0.04 or as 4%; not {text!r}.")
+    return share
 
 
 def split(names: str | None, option: str) -> list[str]:

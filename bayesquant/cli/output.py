@@ -74,11 +74,10 @@ def show(table: pd.DataFrame, form: Format, percent: Sequence[str] = ()) -> None
         csv.writer(text, lineterminator="\n").writerows(map(_inert, row) for row in rows)
         write(text.getvalue().removesuffix("\n"))
     else:
-        shown = table.map(lambda value: f"{value:.4g}" if isinstance(value, float) else printable(value))
-        if percent:
-            shown[list(percent)] = table[list(percent)].map(
-                percent_format(table.get("upper", 1) - table.get("lower", 0))
-            )
+        shown = table.map(lambda value: f"{value:.3g}" if isinstance(value, float) else printable(value))
+        widths = table["upper"] - table["lower"] if "upper" in table else table["width"].fillna(1)
+        shown[list(percent)] = table[list(percent)].map(percent_format(widths))
+        shown = shown.mask(table.isna(), "-")
         with pd.option_context("display.unicode.east_asian_width", True):
             write(shown.to_string(index=False))
 

@@ -1,6 +1,5 @@
 """From columns of text to what the quantifier takes. The labelled file decides how both files are read."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -108,7 +107,7 @@ class ScoreReader:
         if len(names) != len(classes) and (len(names), len(classes)) != (1, 2):
             raise ValueError(
                 f"--scores needs a column of probabilities for each of the {len(classes)} classes "
-                f"({listed(classes)}), but names {len(names)}. For predicted labels or ratings, use --predictions."
+                f"({listed(classes)}), but names {len(names)}. For labels or ratings, use --predictions."
             )
         order = _classes_by_name(names, classes)
         if order is None:
@@ -144,13 +143,16 @@ def _probabilities(table: Table, numbers: NumberReader, rows: pd.DataFrame) -> A
         raise ValueError(f"In {table.source.path}: {error}") from error
 
 
+def _shared_start(names: list[str]) -> int:
+    """How many characters several names begin with alike."""
+    return next((i for i, letters in enumerate(zip(*names, strict=False)) if len(set(letters)) > 1), 0)
+
+
 def _classes_by_name(names: list[str], classes: list[Any]) -> list[Any] | None:
     """For columns named by label, alone or with something in common, as in p_cat and p_dog."""
     by_key, plain = {key(str(label)): label for label in classes}, [key(name) for name in names]
-    before = len(os.path.commonprefix(plain)) if len(names) > 1 else 0
-    after = len(os.path.commonprefix([name[::-1] for name in plain])) if len(names) > 1 else 0
-    for start in range(before + 1):
-        for end in range(after + 1):
+    for start in range(_shared_start(plain) + 1):
+        for end in range(_shared_start([name[::-1] for name in plain]) + 1):
             stems = [key(name[start : len(name) - end]) for name in plain]
             if len(set(stems)) == len(names) and set(stems) <= set(by_key):
                 return [by_key[stem] for stem in stems]

@@ -56,10 +56,8 @@ class Vocabulary:
     def names(self) -> list[Any]:
         """Each value in its commonest spelling; as integers if all are, so that 2 sorts before 10."""
         names = [spellings.most_common(1)[0][0] for spellings in self._spellings]
-        if all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})([.,]0+)?", name) for name in names):
-            if all(plain.lstrip("-").isdigit() for plain in self.codes):
-                return [int(plain) for plain in self.codes]
-        return names
+        is_whole = all(re.fullmatch(r"-?(0|[1-9][0-9]{0,14})(\.0+|,00?)?", name) for name in names)
+        return [int(plain) for plain in self.codes] if is_whole else names
 
     def report_merges(self, column: str) -> None:
         merged = [spellings for spellings in self._spellings if len(spellings) > 1]

@@ -20,6 +20,11 @@ BATCH_CELLS = 2**19
 TOTALS = ("total", "totals", "grand total", "sum")
 
 
+def _ends_in_total(column: pd.Series) -> bool:
+    last = column.iloc[-1]
+    return key(last).rstrip(":") in TOTALS and (column == last).sum() == 1
+
+
 @dataclass(frozen=True)
 class Table:
     source: Source
@@ -37,9 +42,8 @@ class Table:
         """The file's own spelling of a column's name."""
         matches = [n for n in self.names if n == name] or [n for n in self.names if key(n) == key(name)]
         if not matches:
-            raise ValueError(
-                f"{self.source.path} has no column {name!r}; it has {listed(self.names, 20)}. {advice}".strip()
-            )
+            has = listed(self.names, 20)
+            raise ValueError(f"{self.source.path} has no column {name!r}; it has {has}. {advice}".strip())
         if len(matches) > 1:
             raise ValueError(f"{self.source.path} has more than one column named {listed(matches)}.")
         if matches[0] in self.query.nested:
@@ -63,10 +67,9 @@ class Table:
         for batch, following in pairwise(chain(self._raw_batches(names), [None])):
             assert batch is not None
             first, frame = batch
-            if following is None and len(self.names) > 1 and key(first.iloc[-1]).rstrip(":") in TOTALS:
-                if (first == first.iloc[-1]).sum() == 1:
-                    say(f"Note: the last row of {self.source.path} is a total, and is left out.")
-                    frame = frame.iloc[:-1]
+            if following is None and len(self.names) > 1 and _ends_in_total(first):
+                say(f"Note: the last row of {self.source.path} is a total, and is left out.")
+                frame = frame.iloc[:-1]
             if len(frame):
                 yield frame.set_axis(pd.RangeIndex(count + 1, count + 1 + len(frame)))
                 count += len(frame)
