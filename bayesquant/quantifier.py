@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from bayesquant.checking.samples import LabelledSample
 from bayesquant.densities.estimators import raw_log_densities
 from bayesquant.densities.fitted import fit_densities
 from bayesquant.inputs.design import read_design
-from bayesquant.inputs.rows import Rows
+from bayesquant.inputs.rows import Rows, as_table
 from bayesquant.inputs.settings import read_prior, read_sampler, read_seed
 from bayesquant.mixture.moments import responsibilities
 from bayesquant.mixture.routes import build_model, infer
@@ -21,6 +22,8 @@ from bayesquant.support.types import Array, Seed
 
 if TYPE_CHECKING:
     import pymc as pm
+
+    from bayesquant.checking.features import FeatureCheck
 
 
 class BayesianQuantifier(BaseEstimator):
@@ -56,12 +59,13 @@ class BayesianQuantifier(BaseEstimator):
         What gives the densities, in words, including what the default estimator chose.
     densities_
         The fitted densities, with the labelled rows' held-out scores.
+    labelled_sample_
+        Up to 5,000 labelled rows, which `check` compares test rows with. They are pickled with the rest.
     """
 
     def __init__(
         self,
         estimator: Any = None,
-        *,
         prior: Any = 1.0,
         density_error: bool = True,
         sampler: str = "auto",
@@ -78,11 +82,12 @@ class BayesianQuantifier(BaseEstimator):
         read_sampler(self.sampler)
         if not isinstance(self.density_error, bool | np.bool_):
             raise ValueError(f"density_error must be True or False, not {self.density_error!r}.")
-        seed = read_seed(self.random_state)
+        seed, X = read_seed(self.random_state), as_table(X)
         densities = fit_densities(self.estimator, X, y, seed)
         read_prior(self.prior, densities.classes)
 
         self.seed_, self.densities_, self.description_ = seed, densities, densities.scorer.description
+        self.labelled_sample_ = LabelledSample.of(X, densities.labels, seed)
         self.classes_ = densities.classes.to_numpy()
         vars(self).pop("n_features_in_", None)
         vars(self).pop("feature_names_in_", None)
@@ -130,6 +135,18 @@ class BayesianQuantifier(BaseEstimator):
     def predict(self, X: Any) -> Array:
         """The posterior mean prevalence, of shape (classes,)."""
         return self.posterior(X).draws.mean(axis=0)
+
+    def check(self, X: Any) -> "FeatureCheck":
+        """Test whether the raw features are a mixture of the labelled classes', and say which of them moved.
+
+        It sees changes that the model's scores hide from `Posterior.check`, and allows for the labelled
+        set's noise and the estimated prevalence. It reads up to 5,000 random rows of each set, and
+        passes over columns of identifiers and dates.
+        """
+        from bayesquant.checking.features import check_features
+
+        rows = self._rows(X)
+        return check_features(self.densities_, self.labelled_sample_, rows, self.seed_)
 
     def model(self, X: Any, *, sample_weight: Any = None, labels: Any = None) -> "pm.Model":
         """The row-by-row mixture as a PyMC model, to sample or extend. Its variable `prevalence` has dim `class`."""

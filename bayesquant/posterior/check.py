@@ -52,20 +52,25 @@ class Check:
         return self.verdict
 
 
+def p_text(p_value: float) -> str:
+    """Far in the tail, the approximations behind a p-value support no more than a bound."""
+    return "p < 0.0001" if p_value < 1e-4 else f"p = {p_value:.2g}"
+
+
 def verdict_for(p_value: float, finding: str) -> str:
     """A p-value in words; `finding` says what departs most from a mixture."""
     if p_value < STRONG_EVIDENCE:
         return (
-            f"The test set is not a mixture of the labelled classes (p = {max(p_value, 1e-16):.1g}): {finding}. "
+            f"The test set is not a mixture of the labelled classes ({p_text(p_value)}): {finding}. "
             "It may hold a class that was never labelled, or the classes may have changed. "
             "Do not trust the intervals; label some test rows to see why."
         )
     if p_value < SOME_EVIDENCE:
         return (
             f"There is some evidence that the test set is not a mixture of the labelled classes "
-            f"(p = {p_value:.2g}): {finding}."
+            f"({p_text(p_value)}): {finding}."
         )
-    return f"The test set is consistent with a mixture of the labelled classes (p = {p_value:.2f})."
+    return f"The test set is consistent with a mixture of the labelled classes ({p_text(p_value)})."
 
 
 def _nearest_mixture(summary: Summary) -> tuple[float, int, Array, Array]:

@@ -9,13 +9,16 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from bayesquant.posterior.check import p_text
 from bayesquant.support.plotting import MAIN, MUTED, SECOND, axes
-from bayesquant.support.text import listed, plot_text
+from bayesquant.support.text import listed, plot_text, printable
 
 if TYPE_CHECKING:
     from bayesquant.posterior.estimate import Estimate
+    from bayesquant.posterior.sensitivity import Sensitivity
 
 MOST_FOREST_ROWS = 120  # beyond this, rows go unnamed
+MOST_CONDITIONS, MOST_OF_A_FEATURE = 12, 2
 
 
 def plot(
@@ -30,11 +33,15 @@ def plot(
         raise ValueError(f"A {kind} plot shows one test set. With groups, use 'forest' or 'band'.")
     if kind == "band" and not grouped:
         raise ValueError("A band plot runs over groups, and this posterior has none.")
+    return drawers[kind](estimate, level, _shown(labels, classes, grouped), ax)
+
+
+def _shown(labels: list[Any], classes: list[Any] | None, second_of_two: bool) -> list[int]:
     if classes is None:
-        classes = labels[1:] if grouped and len(labels) == 2 else labels
+        classes = labels[1:] if second_of_two and len(labels) == 2 else labels
     if unknown := [label for label in classes if label not in labels]:
         raise ValueError(f"There is no class {listed(unknown)}; the classes are {listed(labels)}.")
-    return drawers[kind](estimate, level, [labels.index(label) for label in classes], ax)
+    return [labels.index(label) for label in classes]
 
 
 def _limits(estimate: "Estimate", level: float) -> tuple[Any, Any, Any]:
@@ -43,14 +50,14 @@ def _limits(estimate: "Estimate", level: float) -> tuple[Any, Any, Any]:
     return table[..., 0], table[..., 1], table[..., 2]
 
 
-def _label_values(estimate: "Estimate", axis: Any, detail: str) -> None:
+def _label_values(estimate: "Estimate | Sensitivity", axis: Any, detail: str) -> None:
     axis.set_label_text(f"{plot_text(estimate.name)} ({detail})")
     if not estimate.name.startswith("ratio"):
         axis.set_major_formatter(PercentFormatter(1))
 
 
-def _class_legend(ax: Axes) -> None:
-    ax.legend(title="class", frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+def _legend(ax: Axes, title: str | None = "class") -> None:
+    ax.legend(title=title, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _density(estimate: "Estimate", level: float, shown: list[int], ax: Axes | None) -> Axes:
@@ -64,35 +71,50 @@ def _density(estimate: "Estimate", level: float, shown: list[int], ax: Axes | No
     ax.set(yticks=[], ylim=(0, None))
     ax.spines["left"].set_visible(False)
     _label_values(estimate, ax.xaxis, f"{level:.0%} interval shaded")
-    _class_legend(ax)
+    _legend(ax)
     return ax
 
 
-def _forest(estimate: "Estimate", level: float, shown: list[int], ax: Axes | None) -> Axes:
-    mean, lower, upper = (values[:, shown] for values in _limits(estimate, level))
-    names = estimate.groups
-    if names is None:
-        names, mean, lower, upper = estimate.classes[shown], mean.T, lower.T, upper.T
-    ax = axes(ax, (6.4, float(np.clip(1.2 + len(names) * (0.16 + 0.07 * mean.shape[1]), 2, 24))))
-    for series in range(mean.shape[1]):
-        y = np.arange(len(names)) + 0.7 * ((series + 0.5) / mean.shape[1] - 0.5)
-        colour = f"C{series}" if mean.shape[1] > 1 else MAIN
-        ax.hlines(y, lower[:, series], upper[:, series], color=colour)
-        ax.plot(
-            mean[:, series],
-            y,
-            "o",
-            color=colour,
-            markersize=4,
-            label=plot_text(estimate.classes[shown[series]]),
-        )
+def _draw_intervals(names: Any, series: Any, limits: Any, ax: Axes | None) -> Axes:
+    """A row for each name, with an interval for each series. `limits` is mean, lower and upper, each (names, series)."""
+    mean, lower, upper = limits
+    ax = axes(ax, (6.4, float(np.clip(1.2 + len(names) * (0.16 + 0.07 * len(series)), 2, 24))))
+    for j, label in enumerate(series):
+        y = np.arange(len(names)) + 0.7 * ((j + 0.5) / len(series) - 0.5)
+        colour = f"C{j}" if len(series) > 1 else MAIN
+        ax.hlines(y, lower[:, j], upper[:, j], color=colour)
+        ax.plot(mean[:, j], y, "o", color=colour, markersize=4, label=plot_text(label))
     step = -(-len(names) // MOST_FOREST_ROWS)
     ax.set_yticks(np.arange(len(names))[::step], [plot_text(name) for name in names[::step]])
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.grid(axis="x", alpha=0.3)
+    return ax
+
+
+def _forest(estimate: "Estimate", level: float, shown: list[int], ax: Axes | None) -> Axes:
+    limits = [values[:, shown] for values in _limits(estimate, level)]
+    if estimate.groups is None:
+        ax = _draw_intervals(estimate.classes[shown], [""], [values.T for values in limits], ax)
+    else:
+        ax = _draw_intervals(estimate.groups, estimate.classes[shown], limits, ax)
+        _legend(ax)
     _label_values(estimate, ax.xaxis, f"mean and {level:.0%} interval")
-    if estimate.groups is not None:
-        _class_legend(ax)
+    return ax
+
+
+def plot_sensitivity(sensitivity: "Sensitivity", classes: list[Any] | None, ax: Axes | None) -> Axes:
+    index = sensitivity.table.index
+    scenarios, labels = index.unique(0), index.unique(index.nlevels - 1)
+    shown = _shown(list(labels), classes, second_of_two=True)
+    limits = sensitivity.table.to_numpy().reshape(len(scenarios), -1, len(labels), 3)[:, :, shown]
+    if index.nlevels == 2:
+        ax = _draw_intervals(scenarios, labels[shown], np.moveaxis(limits[:, 0], -1, 0), ax)
+        _legend(ax)
+    else:
+        names = [f"{printable(group)}: {labels[k]}" for group in index.unique(1) for k in shown]
+        ax = _draw_intervals(names, scenarios, limits.reshape(len(scenarios), -1, 3).T, ax)
+        _legend(ax, title=None)
+    _label_values(sensitivity, ax.xaxis, f"mean and {sensitivity.level:.0%} interval")
     return ax
 
 
@@ -114,7 +136,7 @@ def _band(estimate: "Estimate", level: float, shown: list[int], ax: Axes | None)
         (line,) = ax.plot(x, mean[:, k], marker=".", markersize=4, label=plot_text(estimate.classes[k]))
         ax.fill_between(x, lower[:, k], upper[:, k], color=line.get_color(), alpha=0.2, linewidth=0)
     _label_values(estimate, ax.yaxis, f"{level:.0%} band")
-    _class_legend(ax)
+    _legend(ax)
     return ax
 
 
@@ -143,19 +165,31 @@ def _simplex(estimate: "Estimate", level: float, shown: list[int], ax: Axes | No
     return ax
 
 
-def plot_check(table: pd.DataFrame, p_value: float, ax: Axes | None) -> Axes:
+def _draw_check(table: pd.DataFrame, names: list[str], title: str, p_value: float, ax: Axes | None) -> Axes:
     if table.empty:
         raise ValueError("No check was possible, so there is nothing to plot.")
-    ax, x = axes(ax), np.arange(len(table))
-    ax.bar(x, table["observed"], color=MAIN, alpha=0.5, label="observed")
+    ax, y = axes(ax, (6.8, min(1.6 + 0.26 * len(table), 24))), np.arange(len(table))
+    ax.barh(y, table["observed"], color=MAIN, alpha=0.5, label="observed")
     ax.errorbar(
-        x, table["expected"], 2 * table["sd"], fmt="o", color=SECOND, capsize=4, label="expected, ± 2 sd"
+        table["expected"], y, xerr=2 * table["sd"], fmt="o", color=SECOND, capsize=3, label="expected, ± 2 sd"
     )
-    ax.set_xticks(x, [plot_text(name) for name in table.index])
-    ax.set(xlabel=table.index.name, ylabel="share of test rows", ylim=(0, None))
-    ax.set_title(
-        "No check is possible" if np.isnan(p_value) else f"Mixture check: p = {max(p_value, 1e-16):.2g}"
-    )
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.set_yticks(y, [plot_text(name if len(name) <= 48 else f"{name[:47]}…") for name in names])
+    ax.set(xlabel="share of test rows", xlim=(0, None), ylim=(len(table) - 0.4, -0.6))
+    ax.set_title("No check is possible" if np.isnan(p_value) else f"{title}: {p_text(p_value)}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    _legend(ax, title=None)
     return ax
+
+
+def plot_check(table: pd.DataFrame, p_value: float, ax: Axes | None) -> Axes:
+    ax = _draw_check(table, [printable(name) for name in table.index], "Mixture check", p_value, ax)
+    ax.set_ylabel(str(table.index.name))
+    return ax
+
+
+def plot_feature_check(table: pd.DataFrame, p_value: float, ax: Axes | None) -> Axes:
+    n_features = table.index.get_level_values("feature").nunique()
+    each = max(MOST_OF_A_FEATURE, MOST_CONDITIONS // max(n_features, 1))
+    table = table.groupby(level="feature", sort=False).head(each).head(MOST_CONDITIONS)
+    names = [f"{feature}: {condition}" if n_features > 1 else condition for feature, condition in table.index]
+    return _draw_check(table, names, "Feature check", p_value, ax)

@@ -1,7 +1,7 @@
 """The posterior over prevalence."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from bayesquant.mixture.routes import Evidence, sample_evidence
 from bayesquant.mixture.summary import diagonals, dirichlet_moments
 from bayesquant.posterior.check import Check, check_summary
 from bayesquant.posterior.estimate import Estimate
+from bayesquant.posterior.sensitivity import Sensitivity, analyse
 from bayesquant.support.text import listed, printable
 from bayesquant.support.types import Array
 from bayesquant.support.warnings import AssumptionWarning, warn
@@ -86,6 +87,50 @@ class Posterior(Estimate):
     @cached_property
     def _check(self) -> Check:
         return check_summary(self.analysis.evidence.summary, self.groups)
+
+    def sensitivity(
+        self,
+        priors: Any = (0.5, 2.0),
+        drift: Any = 0.02,
+        *,
+        of: "Callable[[Posterior], Estimate] | None" = None,
+        level: float = 0.95,
+    ) -> Sensitivity:
+        """How the interval moves under other priors, and if the classifier's error rates have drifted.
+
+        Every scenario is sampled afresh by the fast route, the one as fitted too.
+
+        Parameters
+        ----------
+        priors
+            A list of other priors, each a number, a vector or a mapping by label.
+        drift
+            A change in error rates between the labelled and the test rows, or a list of them. At 0.02,
+            rows of every class are predicted as a given class 2 points more often, or less: for two
+            classes, sensitivity rises by 0.02 while specificity falls by as much, or the reverse. For
+            scores, the rate is the mean probability that the class is given, at the test set's prevalence.
+        of
+            What to follow in place of the prevalence: a function of a posterior, such as
+            `lambda p: p.difference("b", "a")` or `bayesquant.pooling.trend`.
+        """
+        analysis = self.analysis
+        if analysis.pooling is not None:
+            raise ValueError(
+                "A pooled posterior does not keep its model. Start from the one that it was pooled from, "
+                "as in posterior.sensitivity(of=pooling.trend)."
+            )
+
+        def estimate(evidence: Evidence, prior: Array) -> Estimate:
+            draws = sample_evidence(evidence, prior, "auto", analysis.seed)
+            posterior = Posterior(replace(analysis, evidence=evidence, prior=prior), draws)
+            result = posterior if of is None else of(posterior)
+            if not isinstance(result, Estimate):
+                raise TypeError(
+                    f"of must return a posterior, difference, ratio or total, not {type(result).__name__}."
+                )
+            return result
+
+        return analyse(estimate, analysis.evidence, analysis.prior, self.classes, priors, drift, level)
 
     def _groups(self) -> pd.Index:
         if self.groups is None:

@@ -1,0 +1,165 @@
+"""The deep check: each feature in turn, then all of them together."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+from sklearn.ensemble import ExtraTreesRegressor
+
+from bayesquant.checking.indicators import Indicators
+from bayesquant.checking.residuals import ScoredRows
+from bayesquant.checking.samples import LabelledSample, sample_test_rows
+from bayesquant.densities.discrete import DiscreteOutputs
+from bayesquant.densities.fitted import Densities
+from bayesquant.inputs.design import Design
+from bayesquant.inputs.rows import Rows
+from bayesquant.mixture.moments import responsibilities
+from bayesquant.mixture.statistic import summarise
+from bayesquant.mixture.testset import ScoredTestSet
+from bayesquant.posterior.check import SOME_EVIDENCE, Check, check_summary, verdict_for
+from bayesquant.support.text import listed, printable
+from bayesquant.support.types import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# How Bonferroni's rule shares the false alarms between the three tests.
+SINGLY, TOGETHER, SCORES = 0.45, 0.35, 0.2
+FEWEST_TO_HALVE = 20  # test rows
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureCheck(Check):
+    """The result of testing raw features against a mixture of the labelled classes.
+
+    Attributes
+    ----------
+    p_value, verdict, objects
+        As for the quick check.
+    table
+        A row for each (feature, condition), such as ("age", "above 61"), the furthest moved first: the
+        share of test rows `observed` to meet it, the share `expected`, the `sd` of their difference, `z`,
+        and a `p_value` that allows for the number of rows in the table.
+    """
+
+    @property
+    def moved(self) -> list[Any]:
+        """The features that moved, the furthest first. By chance alone it is empty 95% of the time or more."""
+        return _moved(self.table)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw expected against observed, for the conditions that moved furthest."""
+        from bayesquant.posterior.plots import plot_feature_check
+
+        return plot_feature_check(self.table, self.p_value, ax)
+
+
+def _moved(table: pd.DataFrame) -> list[Any]:
+    return table.index.get_level_values("feature")[table["p_value"] < SOME_EVIDENCE].unique().tolist()
+
+
+def _singly(indicators: Indicators, scored: ScoredRows) -> pd.DataFrame:
+    residuals = scored.residuals(indicators.holds)
+    table = pd.DataFrame(
+        {
+            "feature": pd.Series(indicators.features, dtype=object),
+            "condition": indicators.conditions,
+            "observed": residuals.observed,
+            "expected": np.clip(residuals.expected, 0, 1),
+            "sd": residuals.sd,
+            "z": residuals.z,
+            "p_value": np.minimum(2 * ndtr(-np.abs(residuals.z)) * len(residuals.z), 1),
+        }
+    )
+    return table.sort_values("z", key=np.abs, ascending=False).set_index(["feature", "condition"])
+
+
+def _witnesses(
+    indicators: Indicators, scored: ScoredRows, learn: Array, judge: Array, rng: np.random.Generator
+) -> Array:
+    """Scores for the rows `judge` that, on the rows `learn`, were high for test rows and low for the mixture.
+
+    A sum adds up many small shifts, and a forest sees changes in how the features go together.
+    """
+    part = scored.take(learn)
+    residuals = part.residuals(indicators.holds[learn])
+    loadings = residuals.z * residuals.z**2 / (4 + residuals.z**2) / residuals.sd
+    total = indicators.holds[judge] @ loadings
+    # Ranks keep a few extreme rows from spoiling the normal approximation.
+    witnesses = [pd.Series(total).rank(pct=True).to_numpy()]
+    if indicators.ranks.shape[1] > 1:
+        is_test = part.labels < 0
+        per_row = part.probabilities[is_test].mean(axis=0) / np.bincount(part.labels[~is_test])
+        weights = np.where(is_test, 1 / is_test.sum(), per_row[part.labels])
+        forest = ExtraTreesRegressor(
+            40, min_samples_leaf=5, max_features="sqrt", random_state=int(rng.integers(2**31))
+        )
+        witnesses.append(
+            forest.fit(indicators.ranks[learn], is_test, weights).predict(indicators.ranks[judge])
+        )
+    return np.column_stack(witnesses)
+
+
+def _together(indicators: Indicators, scored: ScoredRows, rng: np.random.Generator) -> float:
+    """Learn a difference on half of the rows and test it on the other half, both ways round."""
+    order = np.lexsort((rng.random(len(scored.labels)), scored.labels))
+    halves = order[::2], order[1::2]
+    z = [
+        scored.take(judge).residuals(_witnesses(indicators, scored, learn, judge, rng)).z
+        for learn, judge in (halves, halves[::-1])
+    ]
+    # The two are correlated, but their mean varies no more than either.
+    return float(ndtr(-np.mean(z, axis=0).max()) * len(z[0]))
+
+
+def _finding(table: pd.DataFrame) -> str:
+    (feature, condition), row = next(table.iterrows())
+    moved = _moved(table)
+    example = f"{condition} in {row['observed']:.1%} of test rows, against {row['expected']:.1%} expected"
+    if table.index.get_level_values("feature").nunique() == 1:
+        return f"its feature moved ({printable(example)})"
+    plural = "s" if len(moved) > 1 else ""
+    return (
+        f"feature{plural} {listed(moved or [feature], 5)} moved ({listed([feature])}: {printable(example)})"
+    )
+
+
+def check_features(densities: Densities, labelled: LabelledSample, rows: Rows, seed: int) -> FeatureCheck:
+    rng = np.random.default_rng(seed)
+    pieces = sample_test_rows(rows, labelled.limit, rng)
+    blocks = [block for _, block in pieces]
+    try:
+        test = ScoredTestSet.read(densities, Rows(lambda: iter(blocks), densities.layout), Design())
+    except ValueError:
+        for positions, block in pieces:  # the same fault, with the row's number in the whole test set
+            densities.ratios(block, positions)
+        raise
+    summary = summarise(test, density_error=True)
+    prevalence = summary.rough_moments(np.ones(summary.n_classes))[0][0]
+    scored = ScoredRows(
+        np.concatenate([densities.labels[labelled.positions], np.full(len(test.rows), -1)]),
+        np.concatenate(
+            [
+                responsibilities(densities.labelled_ratios[labelled.positions], prevalence),
+                responsibilities(test.all_ratios(), prevalence).mean(axis=1),
+            ]
+        ),
+    )
+    indicators = Indicators.of(labelled.rows, blocks, densities.layout.names)
+    table, quick = _singly(indicators, scored), check_summary(summary, None)
+    is_bare = isinstance(densities.scorer, DiscreteOutputs)
+    if table.empty or (is_bare and len(densities.scorer.outputs) <= len(prevalence) and not quick.objects):
+        reason = (
+            "no feature varies" if table.empty else "the rows hold no more outputs than there are classes"
+        )
+        return FeatureCheck(np.nan, f"No check is possible: {reason}.", table)
+
+    tests = [(quick.p_value / SCORES, "the model's scores are unlike those of any mixture")]
+    if len(test.rows) >= FEWEST_TO_HALVE:
+        tests.append((_together(indicators, scored, rng) / TOGETHER, "the features have moved together"))
+    tests.append((table["p_value"].iloc[0] / SINGLY, _finding(table)))
+    p_value, finding = min(tests)
+    p_value = min(float(p_value), 1.0)
+    return FeatureCheck(p_value, verdict_for(p_value, _finding(table) if _moved(table) else finding), table)

@@ -1,0 +1,49 @@
+"""Bounded samples of the labelled and the test rows, which is all that the deep check reads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from bayesquant.inputs.rows import Rows, count_rows, take_rows
+from bayesquant.mixture.testset import BLOCK_ROWS
+from bayesquant.support.types import Array
+
+MOST_ROWS, FEWEST_ROWS, MOST_VALUES = 5000, 200, 2_000_000
+
+
+@dataclass(frozen=True)
+class LabelledSample:
+    """Some labelled rows as the user gave them, spread over the classes as evenly as they allow."""
+
+    rows: Any
+    positions: Array  # in the labelled set
+    limit: int  # on the rows of either sample; wide tables get fewer
+
+    @classmethod
+    def of(cls, X: Any, labels: Array, seed: int) -> "LabelledSample":
+        width = X.nnz / X.shape[0] if sparse.issparse(X) else np.prod(getattr(X, "shape", ())[1:])
+        limit = int(
+            np.clip(MOST_VALUES / max(width, 1), max(FEWEST_ROWS, 10 * (labels.max() + 1)), MOST_ROWS)
+        )
+        shuffled = np.random.default_rng(seed).permutation(len(labels))
+        turns = pd.Series(shuffled).groupby(labels[shuffled]).cumcount().to_numpy()
+        positions = np.sort(shuffled[np.argsort(turns, kind="stable")[:limit]])
+        return cls(take_rows(X, positions), positions, limit)
+
+
+def sample_test_rows(rows: Rows, limit: int, rng: np.random.Generator) -> list[tuple[Array, Any]]:
+    """At most `limit` random rows, in pieces of (positions in the test set, rows)."""
+    n_rows = len(rows)
+    chosen = np.sort(rng.choice(n_rows, min(limit, n_rows), replace=False))
+    pieces = []
+    for positions, block in rows.blocks(32 * BLOCK_ROWS):
+        start, end = np.searchsorted(chosen, [positions[0], positions[-1] + 1])
+        if end > start:
+            whole = end - start == count_rows(block)
+            pieces.append(
+                (chosen[start:end], block if whole else take_rows(block, chosen[start:end] - positions[0]))
+            )
+    return pieces

@@ -1,0 +1,23 @@
+"""Tying groups together: partial pooling, a smooth trend, and regression on covariates, as PyMC models."""
+
+from bayesquant.pooling.routes import (
+    from_trace,
+    observe,
+    partial_pooling,
+    partial_pooling_model,
+    regression,
+    regression_model,
+    trend,
+    trend_model,
+)
+
+__all__ = [
+    "from_trace",
+    "observe",
+    "partial_pooling",
+    "partial_pooling_model",
+    "regression",
+    "regression_model",
+    "trend",
+    "trend_model",
+]

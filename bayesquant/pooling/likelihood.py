@@ -1,0 +1,68 @@
+"""The groups' likelihood in PyMC, with one density error that all of them share."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesquant.mixture.counts import Counts
+from bayesquant.mixture.models import Data, output_rates, output_rates_data
+from bayesquant.mixture.routes import Evidence
+from bayesquant.pooling.outputs import Outputs
+from bayesquant.support.types import Array
+
+
+def likelihood_data(evidence: Evidence, outputs: Outputs) -> Data:
+    data = {"mean_rates": outputs.rates}
+    if evidence.known_counts.any():
+        data["known_counts"] = evidence.known_counts
+    if isinstance(evidence, Counts):
+        return data | output_rates_data(evidence) | {"test_counts": evidence.test.astype(np.int64)}
+    observed = {"test_shares": outputs.shares, "sizes": outputs.sizes, "floors": outputs.floors}
+    return data | outputs.errors | observed
+
+
+def shared_rates(held: dict[str, Any]) -> Any:
+    """Each class's rate (K, J) of each output, uncertain because the labelled set is finite."""
+    pm.modelcontext(None).add_coord("output", range(held["mean_rates"].type.shape[1]))
+    if "test_counts" in held:
+        return output_rates(held)
+    errors = pm.Normal("density_error", shape=held["error_effects"].type.shape[:2])
+    rates = held["mean_rates"] + (errors[:, :, None] * held["error_effects"]).sum(axis=1)
+    if "leak_effects" in held:
+        rates += (pm.Exponential("leak", 1, shape=2) - 1)[:, None] * held["leak_effects"]
+    return rates
+
+
+def _quasi_logp(shares: Any, expected: Any, size: Any, floors: Any) -> Any:
+    """The multinomial's log-likelihood, continued as a normal's where a rate falls below its floor."""
+    rate = pt.maximum(expected, floors)
+    below = expected - rate
+    return size * (shares * pt.log(rate) - rate + below * (shares - rate - below / 2) / floors).sum(axis=-1)
+
+
+def _replicate(expected: Array, size: Array, floors: Array, rng: Any = None, shape: Any = None) -> Array:
+    chances, rows = np.maximum(expected, 1e-12), np.ceil(size).astype(np.int64)
+    return rng.multinomial(rows, chances / chances.sum(axis=-1, keepdims=True), shape) / rows[..., None]
+
+
+def observe_groups(held: dict[str, Any], prevalence: Any, rates: Any) -> None:
+    model, expected, dims = pm.modelcontext(None), prevalence @ rates, ("group", "output")
+    if "test_counts" in held:
+        sizes = held["test_counts"].sum(axis=1)
+        pm.Multinomial("outputs", sizes, expected, observed=model["test_counts"], dims=dims)
+    else:
+        pm.CustomDist(
+            "outputs",
+            expected,
+            held["sizes"],
+            held["floors"],
+            logp=_quasi_logp,
+            random=_replicate,
+            signature="(j),(),(j)->(j)",
+            observed=model["test_shares"],
+            dims=dims,
+        )
+    if "known_counts" in held:
+        pm.Potential("known_rows", (held["known_counts"] * pt.log(prevalence)).sum())

@@ -1,0 +1,266 @@
+"""From a posterior with groups to a pooling model, and to the pooled posterior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesquant.mixture.draws import N_CHAINS, Draws, by_chain, draw_count, warn_if_unreliable
+from bayesquant.mixture.routes import generator
+from bayesquant.pooling import terms
+from bayesquant.pooling.outputs import as_outputs, rough_estimates, take_groups
+from bayesquant.posterior.posterior import Analysis, Posterior
+from bayesquant.support.text import listed
+from bayesquant.support.types import Array
+
+if TYPE_CHECKING:
+    import pymc as pm
+    import xarray as xr
+
+MOST_CLASSES, MOST_CELLS = 50, 20_000
+SPREAD_SCALE, SPREAD_ABOUT_TREND = 1.0, 0.3  # in log odds
+
+
+@dataclass(frozen=True)
+class _Pooling:
+    """A pooling model's inputs."""
+
+    analysis: Analysis
+    description: str
+    columns: dict[str, Array] = field(default_factory=dict)
+    covariates: list[str] = field(default_factory=list)
+    spread_scale: float = SPREAD_SCALE
+
+    def data(self) -> dict[str, Array]:
+        from bayesquant.pooling.likelihood import likelihood_data
+        from bayesquant.pooling.models import class_data
+
+        evidence = self.analysis.evidence
+        outputs = as_outputs(evidence)
+        rough = rough_estimates(evidence, outputs)
+        return {
+            **likelihood_data(evidence, outputs),
+            **rough,
+            **class_data(self.analysis.prior, int(np.log(rough["rough_shares"]).sum(axis=0).argmax())),
+            **self.columns,
+            "level_projection": _weights(self.analysis),
+            "spread_scale": np.array(self.spread_scale),
+        }
+
+    def labels(self) -> dict[str, Sequence[Any]]:
+        labels = _labels(self.analysis)
+        if self.covariates:
+            labels |= {"covariate": self.covariates, "contrast": labels["class"][1:]}
+        return labels
+
+    def model(self) -> "pm.Model":
+        from bayesquant.pooling.models import pooling_model
+
+        return pooling_model(self.data(), self.labels())
+
+    def posterior(self) -> Posterior:
+        import xarray as xr
+
+        from bayesquant.mixture.nuts import sample_nuts
+        from bayesquant.pooling.models import PARAMETER_DIMS, pooling_model
+
+        evidence, labels = self.analysis.evidence, self.labels()
+        n_draws = draw_count(evidence.n_groups, len(self.analysis.classes))
+        variables, stats = sample_nuts(
+            pooling_model, self.data(), n_draws, generator(self.analysis.seed, evidence), "prevalence"
+        )
+        parameters = xr.Dataset(
+            {
+                name: (("chain", "draw", *dims[: variables[name].ndim - 1]), by_chain(variables[name]))
+                for name, dims in PARAMETER_DIMS.items()
+                if name in variables
+            }
+        )
+        parameters = parameters.assign_coords({dim: labels[dim] for dim in labels if dim in parameters.dims})
+        return _pooled(self.analysis, self.description, variables["prevalence"], parameters, stats)
+
+
+def _labels(analysis: Analysis) -> dict[str, Any]:
+    from bayesquant.posterior.datatree import coordinate
+
+    return {"group": coordinate(analysis.groups), "class": coordinate(analysis.classes)}
+
+
+def _weights(analysis: Analysis) -> Array:
+    evidence = analysis.evidence
+    return terms.group_weights(evidence.summary.sizes + evidence.known_counts.sum(axis=1))
+
+
+def _pooled(
+    analysis: Analysis, description: str, prevalence: Array, parameters: "xr.Dataset", stats: dict[str, Array]
+) -> Posterior:
+    shares = analysis.evidence.summary.test_shares(prevalence, np.random.default_rng(analysis.seed))
+    analysis = replace(analysis, pooling=description, parameters=parameters)
+    return Posterior(analysis, Draws(prevalence, shares, "nuts", stats))
+
+
+def _check_size(n_groups: int, n_classes: int) -> None:
+    if n_classes > MOST_CLASSES or n_groups * n_classes > MOST_CELLS:
+        raise ValueError(
+            f"Pooling takes at most {MOST_CLASSES} classes, and {MOST_CELLS:,} groups times classes; there are "
+            f"{n_groups:,} groups of {n_classes} classes. Use coarser groups, or merge classes."
+        )
+
+
+def _grouped(posterior: Posterior) -> tuple[Analysis, pd.Index]:
+    if not isinstance(posterior, Posterior):
+        raise TypeError(f"Pooling starts from a Posterior with groups, not {type(posterior).__name__}.")
+    if posterior.groups is None or len(posterior.groups) < 2:
+        raise ValueError("Pooling needs two groups or more. Pass groups= when you ask for the posterior.")
+    _check_size(len(posterior.groups), len(posterior.classes))
+    return posterior.analysis, posterior.groups
+
+
+def _partial_pooling(posterior: Posterior) -> _Pooling:
+    return _Pooling(_grouped(posterior)[0], "partial pooling")
+
+
+def _trend(posterior: Posterior, times: Any) -> _Pooling:
+    analysis, groups = _grouped(posterior)
+    names, values = terms.read_times(groups, times)
+    _check_size(len(names), len(analysis.classes))
+    positions = groups.get_indexer(names)
+    analysis = replace(
+        analysis,
+        evidence=take_groups(analysis.evidence, positions),
+        groups=names,
+        group_weights=np.append(analysis.group_weights, 0)[positions],
+    )
+    columns = terms.trend_data(values, _weights(analysis))
+    return _Pooling(analysis, "smooth trend", columns, spread_scale=SPREAD_ABOUT_TREND)
+
+
+def _regression(posterior: Posterior, covariates: Any) -> _Pooling:
+    analysis, groups = _grouped(posterior)
+    table = terms.read_covariates(groups, covariates)
+    columns, units = terms.linear_data(table.to_numpy(), _weights(analysis))
+    description = f"regression on {listed(table.columns)}"
+    return _Pooling(analysis, description, columns | {"covariate_units": units}, list(table.columns))
+
+
+def partial_pooling(posterior: Posterior) -> Posterior:
+    """Let the groups inform each other, by as much as the data show them to be alike.
+
+    Parameters
+    ----------
+    posterior
+        One with groups. Its evidence, prior and seed are used, and not its draws.
+
+    Returns
+    -------
+    Posterior
+        Its `to_datatree()` also holds `level`, the prevalence of a typical group, and `spread`, the
+        scale of the groups' departures from that in log odds.
+    """
+    return _partial_pooling(posterior).posterior()
+
+
+def trend(posterior: Posterior, times: Any = None) -> Posterior:
+    """Pool groups about a smooth curve in time. The data set how smooth it is, and how closely they follow it.
+
+    Parameters
+    ----------
+    posterior
+        One with groups. Numbers, dates and periods are their own times, and need not be evenly spaced.
+    times
+        Every group to estimate, including any with no rows, such as a `pd.date_range` that fills the
+        gaps. Text is taken as evenly spaced, in the order given. Or a mapping from group to time.
+
+    Returns
+    -------
+    Posterior
+        Each group's prevalence, in order of time. Its `to_datatree()` also holds `trend`, the curve
+        without the groups' own departures; `wiggle`, how far it bends; `level` and `spread`.
+    """
+    return _trend(posterior, times).posterior()
+
+
+def regression(posterior: Posterior, covariates: Any) -> Posterior:
+    """Pool groups about a logistic regression of prevalence on what is known of each group.
+
+    Parameters
+    ----------
+    posterior
+        One with groups.
+    covariates
+        A DataFrame or Series indexed by group. Text and categories are compared with their first value.
+
+    Returns
+    -------
+    Posterior
+        Its `to_datatree()` also holds `level`, `spread` and `coefficient`: the change, for one unit of
+        each covariate, in the log odds of each class (the dimension `contrast`) against the first.
+    """
+    return _regression(posterior, covariates).posterior()
+
+
+def partial_pooling_model(posterior: Posterior) -> "pm.Model":
+    """The PyMC model that `partial_pooling` samples. Its variable `prevalence` has dims (group, class)."""
+    return _partial_pooling(posterior).model()
+
+
+def trend_model(posterior: Posterior, times: Any = None) -> "pm.Model":
+    """The PyMC model that `trend` samples. Its variable `prevalence` has dims (group, class)."""
+    return _trend(posterior, times).model()
+
+
+def regression_model(posterior: Posterior, covariates: Any) -> "pm.Model":
+    """The PyMC model that `regression` samples. Its variable `prevalence` has dims (group, class)."""
+    return _regression(posterior, covariates).model()
+
+
+def observe(posterior: Posterior, prevalence: Any) -> None:
+    """Add the groups' likelihood, and the density error that they share, to your own PyMC model.
+
+    Parameters
+    ----------
+    posterior
+        One with groups. The open model gains the coordinates `group` and `class` if it lacks them.
+    prevalence
+        A tensor of shape (groups, classes) whose rows sum to 1, in the order of `posterior.groups`.
+    """
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    from bayesquant.mixture.models import hold
+    from bayesquant.pooling.likelihood import likelihood_data, observe_groups, shared_rates
+
+    analysis, model, prevalence = _grouped(posterior)[0], pm.modelcontext(None), pt.as_tensor(prevalence)
+    shape, given = posterior.draws.shape[1:], prevalence.type.shape
+    if len(given) != 2 or any(size not in (None, needed) for size, needed in zip(given, shape, strict=True)):
+        raise ValueError(f"prevalence must have shape (groups, classes) = {shape}, not {given}.")
+    model.add_coords({dim: values for dim, values in _labels(analysis).items() if dim not in model.coords})
+    held = hold(likelihood_data(analysis.evidence, as_outputs(analysis.evidence)))
+    observe_groups(held, pt.specify_shape(prevalence, shape), shared_rates(held))
+
+
+def from_trace(posterior: Posterior, trace: "xr.DataTree") -> Posterior:
+    """The `Posterior` for a model that you sampled yourself. It warns if the chains did not mix.
+
+    Parameters
+    ----------
+    posterior
+        The one that the model was built from.
+    trace
+        From `pm.sample(chains=4)`, with a variable `prevalence` for the same groups and classes.
+    """
+    analysis, variables = _grouped(posterior)[0], trace["posterior"].to_dataset()
+    shape = posterior.draws.shape[1:]
+    if "prevalence" not in variables or variables["prevalence"].shape[2:] != shape:
+        raise ValueError(f"The trace needs a variable 'prevalence' of shape (groups, classes) = {shape}.")
+    if variables.sizes["chain"] != N_CHAINS:
+        raise ValueError(f"The trace has {variables.sizes['chain']} chains. Sample with chains={N_CHAINS}.")
+    labels = _labels(analysis)
+    variables = variables.sel({dim: values for dim, values in labels.items() if dim in variables.coords})
+    prevalence = variables["prevalence"].to_numpy().reshape(-1, *shape)
+    recorded = trace["sample_stats"].data_vars if "sample_stats" in trace.children else {}
+    stats = {name: recorded[name].to_numpy() for name in ("diverging", "energy") if name in recorded}
+    warn_if_unreliable(prevalence, int(np.sum(stats.get("diverging", 0))))
+    return _pooled(analysis, "your own model", prevalence, variables.drop_vars("prevalence"), stats)
