@@ -13,7 +13,7 @@ from bayesquant.densities.columns import Kind, as_frame, column_kinds
 from bayesquant.densities.estimators import FoldModels, deal_folds
 from bayesquant.densities.features import Featuriser
 from bayesquant.densities.members import FittedMember, capped_rows, members_for
-from bayesquant.densities.recalibration import SharedSoftmax
+from bayesquant.densities.softmax import SharedSoftmax
 from bayesquant.inputs.rows import take_rows
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array
@@ -75,9 +75,7 @@ def _read_table(X: Any) -> tuple[Any, list[Kind] | None]:
 
 
 def _weigh(scores: Array, labels: Array) -> SharedSoftmax:
-    centre = np.full(len(scores), 1 / len(scores) / WEIGHT_SD)
-    found = SharedSoftmax.fit(list(scores * WEIGHT_SD), labels, centre)
-    return SharedSoftmax(found.weights * WEIGHT_SD, found.bias)
+    return SharedSoftmax.fit(list(scores), labels, np.full(len(scores), 1 / len(scores)), (WEIGHT_SD, 1.0))
 
 
 def _resolution(scores: Array, labels: Array) -> float:

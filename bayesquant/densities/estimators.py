@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from bayesquant.densities.recalibration import softmax
+from bayesquant.densities.softmax import softmax
 from bayesquant.inputs.rows import take_rows
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array

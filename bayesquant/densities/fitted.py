@@ -65,7 +65,8 @@ def fit_densities(estimator: Any, X: Any, y: Any, seed: int) -> Densities:
     if scores.shape[1] > 1:
         raise ValueError("Each labelled row needs one held-out score for each class: shape (rows, classes).")
     scores = checked_probabilities(scores, np.arange(len(labels)))
-    recalibration = Recalibration.fit(scores, labels)
+    is_fixed = isinstance(scorer, Precomputed) or isinstance(estimator, FrozenEstimator)
+    recalibration = Recalibration.fit(scores, labels, self_fitted=not is_fixed)
     return Densities(classes, layout, scorer, recalibration, labels, scores, recalibration.ratios(scores))
 
 

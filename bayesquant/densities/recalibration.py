@@ -1,73 +1,17 @@
-"""A softmax regression with weights shared by all classes, which recalibrates or stacks scores."""
+"""Recalibrating a model's probabilities into density ratios, and learning how far they can be trusted."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 
+from bayesquant.densities.softmax import SharedSoftmax, information, softmax, stacked_features
 from bayesquant.support.types import Array
 
-
-def softmax(logits: Array) -> Array:
-    """Row-wise softmax. Column-major input is several times faster when classes are few."""
-    values = logits - logits.max(axis=1, keepdims=True)
-    np.exp(values, out=values)
-    values /= values.sum(axis=1, keepdims=True)
-    return values
-
-
-@dataclass(frozen=True)
-class SharedSoftmax:
-    """P(class k) is proportional to exp(bias[k] + sum_j weights[j] * features[j][k])."""
-
-    weights: Array
-    bias: Array
-
-    def __call__(self, features: Sequence[Array]) -> Array:
-        logits = features[0] * self.weights[0]
-        for weight, feature in zip(self.weights[1:], features[1:], strict=True):
-            logits += weight * feature
-        logits += self.bias
-        return softmax(logits)
-
-    @classmethod
-    def fit(cls, features: Sequence[Array], labels: Array, centre: Array) -> "SharedSoftmax":
-        """The mode under unit normal priors, around `centre` for the weights and zero for the biases."""
-        stacked = np.stack([feature.T for feature in features])  # (feature, class, row)
-        n_features, n_classes, n_rows = stacked.shape
-        start = np.concatenate([centre, np.zeros(n_classes)])
-        observed = np.concatenate(
-            [stacked[:, labels, np.arange(n_rows)].sum(axis=1), np.bincount(labels, minlength=n_classes)]
-        )
-
-        def logits(parameters: Array) -> Array:
-            return np.tensordot(parameters[:n_features], stacked, 1) + parameters[n_features:, None]
-
-        def loss(parameters: Array) -> tuple[float, Array]:
-            values = logits(parameters)
-            top = values.max(axis=0)
-            p = np.exp(values - top)
-            total = p.sum(axis=0)
-            p /= total
-            expected = np.concatenate([np.tensordot(stacked, p, 2), p.sum(axis=1)])
-            shift = parameters - start
-            value = (top + np.log(total)).sum() - observed @ parameters + shift @ shift / 2
-            return value, expected - observed + shift
-
-        def curvature(parameters: Array) -> Array:
-            p = softmax(logits(parameters).T).T
-            centred = stacked - (stacked * p).sum(axis=1, keepdims=True)
-            weighted = centred * p
-            shared = weighted.reshape(n_features, -1) @ centred.reshape(n_features, -1).T
-            cross = weighted.sum(axis=2)
-            biases = np.diag(p.sum(axis=1)) - p @ p.T
-            return np.block([[shared, cross], [cross.T, biases]]) + np.eye(len(start))
-
-        found = minimize(
-            loss, start, jac=True, hess=curvature, method="trust-exact", options={"gtol": 1e-3}
-        ).x
-        return cls(found[:n_features], found[n_features:])
+UNCHANGED = np.array([1.0, 0.0, 0.0])  # the weights that leave probabilities as they are
+WEIGHT_SD = 1.0
+BIAS_SDS = np.geomspace(0.08, 3, 8)  # equally likely, from a well-calibrated model to a skewed one
+SELF_FITTED_NOISE = np.array([0.02, 0.1, 0.3])  # the share of the labels' noise that such a model leaves
+SELF_FITTED_ODDS = 0.5
 
 
 def calibration_features(scores: Array) -> list[Array]:
@@ -76,18 +20,56 @@ def calibration_features(scores: Array) -> list[Array]:
     return [np.log(scores + 1e-6), np.log(scores + 1e-2), scores]
 
 
+def _judge_biases(curvature: Array, bias: Array) -> tuple[float, float]:
+    """The likely sd of the true biases, and the chance that the model never saw the labelled rows.
+
+    `bias` is the mode under a unit prior, and `curvature` the information there. Scores cross-validated
+    on the labelled rows show less bias than chance alone would, and their agreement proves nothing.
+    """
+    n = len(UNCHANGED)
+    cross = curvature[:n, n:]
+    marginal = curvature[n:, n:] - cross.T @ np.linalg.solve(
+        curvature[:n, :n] + np.eye(n) / WEIGHT_SD**2, cross
+    )
+    # The first axis adds the same to every bias, which changes nothing.
+    values, axes = np.linalg.eigh(marginal - 1)
+    values = np.maximum(values[1:], 1e-9)
+    pull = (values + 1) * (bias @ axes[:, 1:])
+    spreads = np.concatenate(
+        [1 + BIAS_SDS[:, None] ** 2 * values, np.outer(SELF_FITTED_NOISE, np.ones(len(values)))]
+    )
+    log_chances = -(np.log(spreads) + pull**2 / (values * spreads)).sum(axis=1) / 2
+    n = len(BIAS_SDS)
+    log_chances[n:] += np.log(SELF_FITTED_ODDS * n / len(SELF_FITTED_NOISE))
+    precisions = values + BIAS_SDS[:, None] ** -2
+    squares = ((pull / precisions) ** 2 + 1 / precisions).mean(axis=1)
+    sd = np.sqrt(softmax(log_chances[None, :n])[0] @ squares)
+    return float(sd), float(softmax(log_chances[None])[0, :n].sum())
+
+
 @dataclass(frozen=True)
 class Recalibration:
     """Turns a model's probabilities into density ratios f_k(x) / f(x), where f is the labelled rows' mix."""
 
     softmax: SharedSoftmax
     class_mix: Array
+    bias_sd: float
+    independence: float  # the chance that the model owes nothing to the labelled rows
 
     @classmethod
-    def fit(cls, scores: Array, labels: Array) -> "Recalibration":
-        features = calibration_features(scores)
-        fitted = SharedSoftmax.fit(features, labels, centre=np.array([1.0, 0.0, 0.0]))
-        return cls(fitted, fitted(features).mean(axis=0))
+    def fit(cls, scores: Array, labels: Array, self_fitted: bool = False) -> "Recalibration":
+        """`self_fitted` says that the scores are known to come from cross-fitting on these rows."""
+        features, bias_sd, independence = calibration_features(scores), 1.0, 0.0
+        fitted = SharedSoftmax.fit(features, labels, UNCHANGED, (WEIGHT_SD, bias_sd))
+        if not self_fitted:
+            curvature = information(stacked_features(features), fitted(features).T)
+            bias_sd, independence = _judge_biases(curvature, fitted.bias)
+            fitted = SharedSoftmax.fit(features, labels, UNCHANGED, (WEIGHT_SD, bias_sd), fitted)
+        return cls(fitted, fitted(features).mean(axis=0), bias_sd, independence)
+
+    def prior_precision(self) -> Array:
+        """Of the weights, then the biases."""
+        return np.repeat([WEIGHT_SD, self.bias_sd], [len(UNCHANGED), len(self.class_mix)]) ** -2.0
 
     def ratios(self, scores: Array) -> Array:
         """Density ratios for scores of shape (rows, classes), in column-major order."""

@@ -5,6 +5,7 @@ from scipy.linalg import eigh
 
 from bayesquant.mixture.mode import mixture_mode
 from bayesquant.mixture.moments import class_moments, responsibilities
+from bayesquant.mixture.shrinkage import shrunk_moments
 from bayesquant.mixture.simplex import tangent_basis
 from bayesquant.mixture.testset import ScoredTestSet, flatten
 from bayesquant.support.types import Array
@@ -41,7 +42,9 @@ def displacement_data(test: ScoredTestSet, ratios: Array, weights: Array, square
 
     labelled = relative(test.labelled_ratios)
     everyone = np.concatenate([labelled, relative(test.sample.reshape(-1, n_classes))])
-    moments = class_moments(labelled, test.labels, everyone, test.memberships())
+    moments = shrunk_moments(
+        test, labelled, *class_moments(labelled, test.labels, everyone, test.memberships())
+    )
     basis, offsets = tangent_basis(n_classes), moments.means - 1
     information = np.tensordot(pilot, moments.covariances, 1) + (offsets.T * pilot) @ offsets
     information = basis @ information @ basis.T + 1e-6 * np.eye(n_classes - 1)

@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesquant.support.types import Array
 
-IMPLIED_WORTH = 20.0  # labelled rows' worth of belief in the covariance that the densities imply
-LEAK_TWO, LEAK_MANY = 1.0, 0.5  # imagined mislabelled rows in each class, with two classes and with more
+IMPLIED_WORTH = 40.0  # labelled rows' worth of belief in the covariance that the densities imply
+# Imagined mislabelled rows in each class. With two, more as one grows rare and all hangs on the other's tail.
+LEAK_TWO, LEAK_MANY = (0.65, 1.0), 0.25
 
 
 @dataclass(frozen=True)
@@ -40,21 +41,30 @@ def weighted_moments(values: Array, memberships: Array) -> tuple[Array, Array]:
     return means, covariances
 
 
-def class_moments(labelled: Array, labels: Array, values: Array, memberships: Array) -> Moments:
-    """Moments of the statistic `labelled`, steadied by what the densities imply for all rows' `values`."""
+def class_moments(labelled: Array, labels: Array, values: Array, memberships: Array) -> tuple[Array, Array]:
+    """Class means and covariances of `labelled`; what the densities imply of `values` steadies the latter."""
     n_classes = memberships.shape[1]
-    counts = np.bincount(labels, minlength=n_classes).astype(float)
+    m = np.bincount(labels, minlength=n_classes)[:, None, None]
     means, sample = weighted_moments(labelled, np.eye(n_classes)[labels])
     implied = weighted_moments(values, memberships)[1]
-    m = counts[:, None, None]
-    covariances = (m * sample + IMPLIED_WORTH * implied) / (m - 1 + IMPLIED_WORTH)
+    return means, (m * sample + IMPLIED_WORTH * implied) / (m - 1 + IMPLIED_WORTH)
 
-    # No labelled row can show a tail rarer than 1 in m, so each class is given an imagined row of another.
-    if n_classes == 2:
-        leaks = LEAK_TWO * (means[::-1] - means) / (counts[:, None] + 2)
+
+def with_unseen_tails(
+    means: Array, covariances: Array, counts: Array, pilot: Array, error_scale: float = 1.0
+) -> Moments:
+    """No labelled row can show a tail rarer than 1 in m, so each class gets an imagined part-row of another."""
+    m = counts[:, None, None]
+    errors = error_scale * covariances / m
+    if len(counts) == 2:
+        imagined = np.interp((pilot[1] - pilot[0]) ** 2, (0, 1), LEAK_TWO)
+        # The imagined row may lie anywhere in the other class, not only at its mean.
+        squared_gap = max((means[1, 0] - means[0, 0]) ** 2, 1e-300)
+        reach = np.minimum(np.sqrt(1 + covariances[::-1, 0, 0] / squared_gap), 3)
+        leaks = (imagined * reach / (counts + 2))[:, None] * (means[::-1] - means)
         tail = leaks[:, :, None] * leaks[:, None, :]
-        return Moments(means + leaks, covariances + m * tail, covariances / m + tail, leaks)
+        return Moments(means + leaks, covariances + m * tail, errors + tail, leaks)
     offsets = means - means.mean(axis=0)
-    overall = covariances.mean(axis=0) + offsets.T @ offsets / n_classes
-    covariances += LEAK_MANY * (overall + offsets[:, :, None] * offsets[:, None, :]) / m
-    return Moments(means, covariances, covariances / m, np.zeros_like(means))
+    overall = covariances.mean(axis=0) + offsets.T @ offsets / len(counts)
+    tail = LEAK_MANY * error_scale * (overall + offsets[:, :, None] * offsets[:, None, :]) / m**2
+    return Moments(means, covariances + m * tail, errors + tail, np.zeros_like(means))

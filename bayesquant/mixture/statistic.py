@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesquant.inputs.design import Design
-from bayesquant.mixture.moments import class_moments, responsibilities
+from bayesquant.mixture.moments import class_moments, responsibilities, with_unseen_tails
+from bayesquant.mixture.shrinkage import shrunk_moments
 from bayesquant.mixture.summary import Summary
 from bayesquant.mixture.testset import ScoredTestSet, flatten, kish_scaled
 from bayesquant.mixture.weighting import EMPTY_SIZE, GroupMeans
 from bayesquant.support.types import Array
 
-PULL_TWO, PULL_MANY = 4.0, 2.0
+PULL_TWO, PULL_MANY = 3.0, 1.5  # in sds, with two classes and with more
 DOUBT_QUANTILES = (0.25, 0.5, 0.75, 0.92)
 DOUBT_CELLS = ["surest", "sure", "middling", "unsure", "least sure"]
 
@@ -20,6 +21,18 @@ def doubt(ratios: Array) -> Array:
     """The entropy of a row's class under equal prevalence, from 0 (certain) to 1."""
     p = ratios / ratios.sum(axis=1, keepdims=True)
     return -(p * np.log(p + 1e-300)).sum(axis=1) / np.log(ratios.shape[1])
+
+
+def _rough_sds(test: ScoredTestSet, centre: Array, size: float) -> Array:
+    """Each share's sd, as the densities imply it for that class against the rest."""
+    p = test.labelled_memberships
+    counts = p.sum(axis=0)
+    tilt = centre / size + centre**2 / counts
+    values = responsibilities(test.labelled_ratios, tilt)
+    means, squares = p.T @ values / counts[:, None], p.T @ values**2 / counts[:, None]
+    slopes = (np.diag(means) - centre @ means) / (1 - centre)
+    noise = tilt @ (squares - means**2) / np.maximum(slopes**2, 1e-12) + (centre**2 / counts**2).sum()
+    return np.minimum(np.sqrt(noise), 1 / len(counts))
 
 
 @dataclass(frozen=True)
@@ -34,12 +47,14 @@ class Statistic:
         """The tilt that minimises the test set's noise and the labelled set's together.
 
         With unlimited labels it is the pilot itself, and matching the statistic's mean is maximum
-        likelihood. The pilot is pulled towards the centre because the best statistic for a rare
-        class has a long tail, whose mean few labels cannot pin down.
+        likelihood. Each share is raised by a few sds, since the statistic must serve the interval's upper
+        end too, and the best one for a rare class has a long tail, whose mean few labels cannot pin down.
         """
         counts = np.bincount(test.labels)
         pull = PULL_TWO if len(counts) == 2 else PULL_MANY
         centre = test.pilot + pull / (len(counts) * np.sqrt(counts))
+        for _ in range(2 if len(counts) == 2 else 1):
+            centre = test.pilot + pull * _rough_sds(test, centre / centre.sum(), size)
         centre /= centre.sum()
         doubts = doubt(test.labelled_ratios)
         order = np.argsort(doubts)
@@ -87,7 +102,14 @@ def summarise(test: ScoredTestSet, density_error: bool) -> Summary:
     statistic = Statistic.best_for(test, size)
 
     labelled, sampled = statistic(test.labelled_ratios), statistic(flatten(test.sample, weights)[0])
-    moments = class_moments(labelled, test.labels, np.concatenate([labelled, sampled]), test.memberships())
+    means, covariances = class_moments(
+        labelled, test.labels, np.concatenate([labelled, sampled]), test.memberships()
+    )
+    moments, fitted = (
+        with_unseen_tails(means, covariances, np.bincount(test.labels), test.pilot),
+        slice(n_classes - 1),
+    )
+    shrunk = shrunk_moments(test, labelled[:, fitted], means[:, fitted], covariances[:, fitted, fitted])
     averaged = _mean_over_models(sampled, n_models)
 
     totals = GroupMeans(design.n_groups, labelled.shape[1], design.weights is not None)
@@ -99,7 +121,6 @@ def summarise(test: ScoredTestSet, density_error: bool) -> Summary:
     sizes, design_covariances = totals.precision(n_classes - 1)
 
     # Averaging over the fold models removes their disagreement from a test row's noise.
-    fitted = slice(n_classes - 1)
     disagreement = np.mean(sampled[:, fitted] ** 2) - np.mean(averaged[:, fitted] ** 2)
     within = test.pilot @ np.diagonal(moments.covariances, axis1=1, axis2=2)[:, fitted].mean(axis=1)
     kept = np.clip(1 - disagreement / max(within, 1e-300), 0.5, 1) if n_models > 1 else 1.0
@@ -112,9 +133,11 @@ def summarise(test: ScoredTestSet, density_error: bool) -> Summary:
         class_means=moments.means,
         mean_covariances=moments.mean_covariances,
         row_covariances=moments.covariances * kept,
-        leaks=np.abs(moments.leaks[:, 0]),
+        leaks=np.abs(shrunk.leaks[:, 0]),
         test_means=np.where(sizes[:, None] > EMPTY_SIZE * 2, totals.means, test.pilot @ moments.means),
         sizes=sizes,
         known_counts=known_counts(design, n_classes),
         design_covariances=design_covariances,
+        shrunk_means=shrunk.means,
+        shrunk_covariances=shrunk.mean_covariances,
     )

@@ -53,6 +53,10 @@ class Summary:
     sizes: Array  # (G,): the effective number of those rows
     known_counts: Array  # (G, K): the effective number of test rows of known class
     design_covariances: Array | None = None  # (G, D, D): noise from weights, beyond what `sizes` carries
+    # For the fitted coordinates, the means and their error once drawn towards what the densities imply.
+    # The check keeps to the labelled rows' own, which assume nothing of the densities.
+    shrunk_means: Array | None = None
+    shrunk_covariances: Array | None = None
 
     @property
     def n_groups(self) -> int:
@@ -70,11 +74,12 @@ class Summary:
     def fitted(self) -> "Summary":
         """Only what the likelihood reads."""
         d, design = self.n_fitted, self.design_covariances
+        errors = self.mean_covariances if self.shrunk_covariances is None else self.shrunk_covariances
         return replace(
             self,
             cells=[],
-            class_means=self.class_means[:, :d],
-            mean_covariances=self.mean_covariances[:, :d, :d] * self.density_error,
+            class_means=self.class_means[:, :d] if self.shrunk_means is None else self.shrunk_means,
+            mean_covariances=errors[:, :d, :d] * self.density_error,
             row_covariances=np.ascontiguousarray(self.row_covariances[:, :d, :d]),
             leaks=self.leaks * self.density_error,
             test_means=self.test_means[:, :d],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -70,12 +71,21 @@ class ScoredTestSet:
     def all_ratios(self) -> Array:
         return np.concatenate([ratios for _, ratios in self.blocks()])
 
+    @cached_property
+    def labelled_memberships(self) -> Array:
+        """The class probabilities that the densities give the labelled rows."""
+        original = len(self.densities.labels)
+        added = np.bincount(self.labels[original:], minlength=len(self.pilot))
+        return responsibilities(
+            self.labelled_ratios, original * self.densities.recalibration.class_mix + added
+        )
+
     def memberships(self) -> Array:
         """The class probabilities that the densities give the labelled rows, then the flattened sample."""
         flat, weights = flatten(self.sample, kish_scaled(self.design.weights_at(self.positions)))
         return np.concatenate(
             [
-                responsibilities(self.labelled_ratios, self.densities.recalibration.class_mix),
+                self.labelled_memberships,
                 responsibilities(flat, self.pilot) * weights[:, None],
             ]
         )

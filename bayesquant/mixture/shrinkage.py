@@ -1,0 +1,88 @@
+"""Drawing a statistic's class means towards those that the densities imply, as far as the labels allow.
+
+A class's mean over its own labelled rows assumes nothing, but hangs on a few misclassified ones. Its mean
+over all labelled rows, weighted by their probability of being in the class, is much steadier, and is right
+if the recalibration is. The gap between the two is the labels' noise plus the recalibration's misfit.
+"""
+
+import numpy as np
+
+from bayesquant.densities.recalibration import calibration_features
+from bayesquant.densities.softmax import information, softmax, stacked_features
+from bayesquant.mixture.moments import Moments, with_unseen_tails
+from bayesquant.mixture.testset import ScoredTestSet
+from bayesquant.support.types import Array
+
+# Before the gap is seen, the misfit is about the noise of this many labelled rows a class, give or take
+# this much in logs.
+TYPICAL_WORTH, WORTH_SPREAD = 80.0, 1.5
+_GRID = np.linspace(-3, 5, 17)
+
+
+def _error_parts(test: ScoredTestSet, values: Array, implied: Array) -> tuple[Array, Array]:
+    """The covariance of the own-rows means mixed by the pilot, and the part of it that the gap shares.
+
+    The rest stays however good the recalibration is: it comes from which rows were drawn, and from the
+    recalibration's own weights and biases.
+    """
+    p = test.labelled_memberships
+    scale = test.pilot / p.sum(axis=0)
+    weighted = p * scale
+
+    def influence(factors: Array) -> Array:
+        return factors.sum(axis=1)[:, None] * values - factors @ implied
+
+    squared = weighted * scale
+    total = (values.T * squared.sum(axis=1)) @ values - (implied.T * squared.sum(axis=0)) @ implied
+    of_rows, features = influence(weighted), calibration_features(p)
+    by_weight = [influence(weighted * f).sum(axis=0) - (p * f).sum(axis=1) @ of_rows for f in features]
+    slopes = np.concatenate([by_weight, -p.T @ of_rows])
+    curvature = information(stacked_features(features), p.T)
+    curvature += np.diag(test.densities.recalibration.prior_precision())
+    return total, total - of_rows.T @ of_rows - slopes.T @ np.linalg.solve(curvature, slopes)
+
+
+def _pair_misfit(p: Array, labels: Array) -> tuple[float, float]:
+    """How far confusions between pairs of classes are from those implied: chi-square / freedom, and freedom.
+
+    The recalibration's biases absorb about a quarter of their noise, and the two ways of a pair move together.
+    """
+    residuals, apart = np.eye(p.shape[1])[labels] - p, 1 - np.eye(p.shape[1])
+    variances = (residuals**2 + p * (1 - p)).T @ p**2 / 2 * apart
+    total = max(variances.sum(), 1e-12)
+    freedom = total**2 / max((variances**2).sum(), 1e-24) - len(apart) / 2
+    return ((residuals.T @ p) ** 2 * apart).sum() / (0.75 * total), 0.7 * max(freedom, 0)
+
+
+def _kept_share(test: ScoredTestSet, gap_ratio: float, gap_freedom: float) -> tuple[float, float]:
+    """The posterior mean and variance of the share of the gap that is misfit, and so must be kept."""
+    p, independence = test.labelled_memberships, test.densities.recalibration.independence
+    misfit = len(p) / p.shape[1] / TYPICAL_WORTH * np.exp(WORTH_SPREAD * _GRID)
+    log_chances = -(_GRID**2) / 2
+    for ratio, freedom in [
+        (gap_ratio, gap_freedom),
+        *([_pair_misfit(p, test.labels)] if p.shape[1] > 2 else []),
+    ]:
+        log_chances -= freedom * (np.log1p(misfit) + ratio / (1 + misfit)) / 2
+    chances = np.append(independence * softmax(log_chances[None])[0], 1 - independence)
+    shares = np.append(misfit / (1 + misfit), 1)
+    return chances @ shares, chances @ (shares - chances @ shares) ** 2
+
+
+def shrunk_moments(test: ScoredTestSet, values: Array, means: Array, covariances: Array) -> Moments:
+    """Moments for the likelihood, from the labelled rows' `values` and their own class moments."""
+    counts, p = np.bincount(test.labels), test.labelled_memberships
+    plain = with_unseen_tails(means, covariances, counts, test.pilot)
+    if test.densities.recalibration.independence < 0.01:
+        return plain
+    implied = p.T @ values / p.sum(axis=0)[:, None]
+    total, shared = _error_parts(test, values, implied)
+    both = total + np.tensordot(test.pilot**2, plain.mean_covariances, 1)
+    metric = np.linalg.pinv(both, 1e-10, hermitian=True)
+    gap, whitened = test.pilot @ (means - implied), metric @ shared
+    noise, distance = np.trace(whitened), gap @ metric @ gap
+    if not noise > 1e-9:
+        return plain
+    kept, doubt = _kept_share(test, distance / noise, noise**2 / (whitened * whitened.T).sum())
+    error_scale = min(1 - ((1 - kept) * noise - doubt * distance) / np.trace(metric @ total), 1.0)
+    return with_unseen_tails(implied + kept * (means - implied), covariances, counts, test.pilot, error_scale)
