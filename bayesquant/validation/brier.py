@@ -18,7 +18,7 @@ type Point = tuple[float, Array]  # a value, and the labelled rows' parts in its
 
 
 def brier(nodes: Nodes, shares: Array) -> Point:
-    """Half the squared distance between eta and the class's indicator, which for two classes is (Y - eta)^2."""
+    """Half the squared distance between eta and the class's indicator: for two classes, (Y - eta)^2."""
     eta = nodes.probabilities(shares)
     return nodes.expectation((1 + (eta**2).sum(axis=1, keepdims=True)) / 2 - eta, shares)
 
@@ -162,7 +162,8 @@ def roc_curve(sources: Any, prevalence: Any = None) -> Table:
     Returns
     -------
     Table
-        Columns `feature_set`, `class`, `false_positive_rate`, `true_positive_rate` and `true_positive_rate_se`.
+        Columns `feature_set`, `class`, `false_positive_rate`, `true_positive_rate` and
+        `true_positive_rate_se`.
     """
     return _curves(
         sources, prevalence, OneAgainstRest.true_positive_rate, "false_positive_rate", "true_positive_rate"

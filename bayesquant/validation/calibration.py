@@ -27,7 +27,7 @@ USUAL_SIZE = 1000
 
 
 class Calibration(Table):
-    """A row for each `repeat` and `class`: the `truth`, the posterior `mean`, and `pit`, the mass below the truth."""
+    """By `repeat` and `class`: the `truth`, the posterior's `mean`, and its mass below the truth, `pit`."""
 
     @property
     def p_values(self) -> pd.Series:
@@ -50,7 +50,10 @@ class Calibration(Table):
         """Draw with `arviz.plot_ecdf_pit`, which takes the options, and return its `PlotCollection`."""
         from arviz_plots import plot_ecdf_pit
 
-        return plot_ecdf_pit(self.to_datatree(), *args, **{"backend": "matplotlib"} | options)
+        n_classes = self["class"].nunique()
+        size = (4 * min(n_classes, 4) + 1, 3.2 * -(-n_classes // 4))
+        options.setdefault("figure_kwargs", {"figsize": size, "layout": "constrained"})
+        return plot_ecdf_pit(self.to_datatree(), *args, **options)
 
 
 def simulation_based_calibration(
@@ -67,7 +70,7 @@ def simulation_based_calibration(
     n_jobs: int | None = None,
     progress: bool = True,
 ) -> Calibration:
-    """Draw a prevalence from the prior and a test set from it, and see where the truth falls in the posterior.
+    """Draw prevalences from the prior and a test set from each, and rank the truth in the posterior.
 
     Parameters
     ----------

@@ -167,12 +167,11 @@ def finite_label_variance(source: Any, prevalence: Any, n: Any, labelled: Any = 
 
 def _prior_rule(prior: Array) -> tuple[Array, Array]:
     """Points (S, K) and weights that integrate over a Dirichlet."""
-    if len(prior) == 2:
-        # Information has poles like 1 / (q (1 - q)), which this rule's weight absorbs.
-        x, weights = roots_jacobi(48, prior[0] - 2, prior[1] - 2) if prior.max() < 500 else (None, None)
-        if x is not None:
-            weights = weights * (1 - x**2)
-            return np.column_stack([1 - x, 1 + x]) / 2, weights / weights.sum()
+    if len(prior) == 2 and prior.max() < 500:  # the weights of a sharper prior overflow
+        # Information has poles like 1 / (q (1 - q)), which this rule's weight function absorbs.
+        x, weights = roots_jacobi(48, prior[0] - 2, prior[1] - 2)
+        weights *= 1 - x**2
+        return np.column_stack([1 - x, 1 + x]) / 2, weights / weights.sum()
     gammas = gammaincinv(prior, qmc.Sobol(len(prior), rng=0).random_base2(8) + 2.0**-31)
     return gammas / gammas.sum(axis=1, keepdims=True), np.full(len(gammas), 1 / len(gammas))
 
@@ -223,12 +222,9 @@ def _best_scores(nodes: Nodes, shares: Array) -> Array:
     statistic, mass = nodes.relative(shares) @ basis.T, nodes.masses @ shares
     statistic -= mass @ statistic
     covariance = (statistic.T * mass) @ statistic
-    slopes = statistic.T @ nodes.masses
-    return (
-        statistic
-        @ (np.linalg.pinv(covariance, rtol=1e-12, hermitian=True) @ slopes)
-        * (covariance.max() > 1e-20)
-    )
+    if covariance.max() < 1e-20:  # the densities differ only by rounding
+        return np.zeros_like(nodes.masses)
+    return statistic @ (np.linalg.pinv(covariance, rtol=1e-12, hermitian=True) @ (statistic.T @ nodes.masses))
 
 
 def _information_matrix(nodes: Nodes, shares: Array) -> Array:

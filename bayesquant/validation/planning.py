@@ -1,23 +1,22 @@
 """How many test rows and labels an interval of a given width needs."""
 
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
 from scipy.stats import chi2
 
 from bayesquant.inputs.settings import read_level, read_prior
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array
-from bayesquant.validation.nodes import Nodes, efficiency
+from bayesquant.validation.designs import Design, Planner, Room
+from bayesquant.validation.nodes import Nodes, bound_per_row
 from bayesquant.validation.settings import as_list, read_count, read_prevalence
 from bayesquant.validation.sources import read_source
 from bayesquant.validation.table import Table
-from bayesquant.validation.widths import Forecast, Noise
+from bayesquant.validation.widths import Forecast
 
 TEST_ROWS, LABELS, BOTH = "more test rows", "more labels", "both"
 
@@ -38,63 +37,10 @@ class Plan(Table):
     _metadata: ClassVar[list[str]] = [*Table._metadata, "advice", "target", "curves"]
 
 
-@dataclass(frozen=True)
-class _Room:
-    """The range of designs that an option may choose from."""
-
-    n: int
-    most_n: int
-    counts: Array
-    more_labels: int
-
-    def design(self, pull: Array, scale: float) -> tuple[float, Array]:
-        """Test rows and labels in the proportions `pull`, as far as the room allows."""
-        n, counts = np.clip(scale * pull[0], self.n, self.most_n), np.maximum(scale * pull[1:], self.counts)
-        extra = counts - self.counts
-        return n, self.counts + extra * min(1, self.more_labels / max(extra.sum(), 1e-300))
-
-
-def _allowed_variance(forecast: Forecast, k: int, width: float) -> float:
-    if forecast.width(k, np.inf) <= width:
-        return np.inf
-    return np.exp(2 * brentq(lambda x: forecast.width(k, np.exp(x)) - width, -25, 7, xtol=1e-4))
-
-
-def _cheapest(noise: Noise, allowed: Array, room: _Room, label_cost: float) -> tuple[float, Array]:
-    """Neyman's allocation, for a weighted sum of the classes' variances whose weights seek out the worst."""
-    terms = np.vstack([noise.per_test_row * label_cost, noise.per_label]) / allowed
-    weights = np.ones(len(allowed))
-    for _ in range(1 if len(allowed) == 2 else 20):
-        pull = np.sqrt(terms @ weights) + 1e-12 * np.sqrt(terms.max())
-
-        def excess(log_scale: float, pull: Array = pull) -> float:
-            return (noise.variance(*room.design(pull, np.exp(log_scale))) / allowed).max() - 1
-
-        ends = np.log([1e-3 / pull.max(), 1e13 / pull.min()])
-        if excess(ends[0]) <= 0:
-            return room.n, room.counts
-        # Out of reach, the labels allowed are still shared in proportion.
-        log_scale = ends[1] if excess(ends[1]) > 0 else brentq(excess, *ends, xtol=1e-6)
-        design = room.design(pull, np.exp(log_scale))
-        weights *= noise.variance(*design) / allowed
-        weights /= weights.max()
-    return design
-
-
-def _solve(forecast: Forecast, allowed: Array, room: _Room, label_cost: float) -> tuple[int, Array]:
-    n, counts = float(np.clip(1000, room.n, room.most_n)), room.counts
-    if np.isinf(allowed).all():
-        return room.n, room.counts
-    for _ in range(6):  # the best statistic depends on the design, though not much
-        noise = forecast.noise(n, counts)
-        finite = Noise(np.minimum(noise.per_test_row, 1e30), np.minimum(noise.per_label, 1e30))
-        n, counts = _cheapest(finite, allowed, room, label_cost)
-    return int(np.ceil(n)), np.ceil(counts - 1e-6).astype(np.int64)
-
-
-def _shows_signal(nodes: Nodes) -> bool:
-    """Whether the labelled rows separate the classes by more than chance would."""
-    return bool(len(nodes.ratios) * efficiency(nodes, nodes.mix)[0] > chi2.isf(0.01, 3))
+def _shows_signal(nodes: Nodes) -> Array:
+    """By class, whether the labelled rows tell it from the others by more than chance would."""
+    worth = nodes.mix * (1 - nodes.mix) / bound_per_row(nodes, nodes.mix)[0]
+    return len(nodes.ratios) * worth > chi2.isf(0.01, 3)  # recalibration fits three weights to them
 
 
 def plan(
@@ -111,7 +57,9 @@ def plan(
 ) -> Plan:
     """What it takes to get intervals of a target width: more test rows, more labels, or both.
 
-    The densities are held as they are. An estimator that improves with more labels will beat the plan.
+    Large-sample theory proposes each design, and the quantifier is then tried on resampled held-out scores
+    to correct it. The plan is for intervals that carry the densities' error. It holds the estimator as
+    it is, so one that improves with more labels will beat the plan.
 
     Parameters
     ----------
@@ -159,47 +107,52 @@ def plan(
     more = read_count(max_labels, "max_labels", 0)
 
     counted = labels.isin(wanted)
-    allowed = np.array(
-        [_allowed_variance(forecast, k, width) if c else np.inf for k, c in enumerate(counted)]
-    )
+    planner = Planner(quantifier, forecast, np.where(counted, width, np.inf), float(label_cost))
     rooms = {
-        TEST_ROWS: _Room(start, most_n, have, 0),
-        **({} if n is None else {LABELS: _Room(start, start, have, more)}),
-        BOTH: _Room(start, most_n, have, more),
+        TEST_ROWS: Room(start, most_n, have, 0),
+        **({} if n is None else {LABELS: Room(start, start, have, more)}),
+        BOTH: Room(start, most_n, have, more),
     }
-    has_signal, parts = _shows_signal(nodes), {}
-    for option, room in rooms.items():
-        size, counts = _solve(forecast, allowed, room, label_cost)
-        widths = (
-            forecast.widths(size, counts)
-            if has_signal
-            else [forecast.width(k, np.inf) for k in range(len(have))]
+    prior_widths = np.array([forecast.width(k, np.inf) for k in range(len(have))])
+    has_signal = bool((_shows_signal(nodes) | ~counted | (prior_widths <= width)).all())
+    if has_signal:
+        designs = {option: planner.best(room) for option, room in rooms.items()}
+    else:
+        designs = dict.fromkeys(rooms, Design(start, have, prior_widths, np.ones(len(have))))
+    parts = {
+        option: pd.DataFrame(
+            {
+                "option": option,
+                "reachable": bool(design.widths[counted].max() <= width * 1.002),
+                "test_rows": design.n,
+                "class": labels,
+                "labelled": design.counts,
+                "more_labels": design.counts - have,
+                "width": design.widths,
+            }
         )
-        reachable = bool(np.asarray(widths)[counted].max() <= width * 1.005)
-        parts[option] = pd.DataFrame(
-            {"option": option, "reachable": reachable, "test_rows": size, "class": labels, "labelled": counts}
-        ).assign(more_labels=counts - have, width=widths)
+        for option, design in designs.items()
+    }
+    reaching = [design for option, design in designs.items() if parts[option]["reachable"].all()]
     return Plan.of(
         pd.concat(parts.values()),
         "plan",
-        advice=_advice(parts, counted, width, n, has_signal),
+        advice=_advice(parts, counted, float(width), n, has_signal),
         target=float(width),
-        curves=_curves(forecast, counted, parts),
+        curves=_curves(
+            forecast, counted, [designs[TEST_ROWS], *reaching], [design.n for design in reaching] or [1000]
+        ),
     )
 
 
-def _curves(forecast: Forecast, counted: Array, parts: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    sizes = [part["test_rows"].iloc[0] for part in parts.values() if part["reachable"].all()] or [1000]
-    grid = np.unique(np.geomspace(max(min(sizes) / 10, 1), max(sizes) * 10, 12).round().astype(int))
-    designs = {
-        tuple(p["labelled"]) for option, p in parts.items() if option == TEST_ROWS or p["reachable"].all()
-    }
+def _curves(forecast: Forecast, counted: Array, designs: list[Design], sizes: list[int]) -> pd.DataFrame:
+    grid = np.union1d(np.geomspace(max(min(sizes) / 10, 1), max(sizes) * 10, 12).round().astype(int), sizes)
     records = []
-    for counts in sorted(designs, key=sum):
+    for total, design in sorted({int(design.counts.sum()): design for design in designs}.items()):
         for size in grid:
-            variances = forecast.noise(size, np.array(counts)).variance(size, np.array(counts))
-            k = int(np.where(counted, variances, -1).argmax())
-            records.append((sum(counts), size, forecast.width(k, np.sqrt(variances[k]))))
+            sds = np.sqrt(forecast.noise(size, design.counts).variance(size, design.counts))
+            k = int(np.where(counted, sds * design.corrections, -1).argmax())
+            records.append((total, size, min(forecast.width(k, sds[k]) * design.corrections[k], 1)))
     return pd.DataFrame(records, columns=["labelled", "test_rows", "width"])
 
 
@@ -237,13 +190,13 @@ def _advice(
     sentences = [
         f"With the labels that you have, a width of {width:g} takes {rows(TEST_ROWS)}."
         if reached[TEST_ROWS]
-        else f"More test rows alone cannot reach a width of {width:g}: {rows(TEST_ROWS)} give {best(TEST_ROWS)}."
+        else f"Test rows alone cannot reach a width of {width:g}: {rows(TEST_ROWS)} give {best(TEST_ROWS)}."
     ]
     if LABELS in parts:
         sentences.append(
             f"With your {rows(LABELS)}, it takes {_labels_in_words(parts[LABELS])}."
             if reached[LABELS]
-            else f"More labels alone cannot reach it: with your {rows(LABELS)} the width stays at {best(LABELS)}."
+            else f"Labels alone cannot reach it: with your {rows(LABELS)} it stays at {best(LABELS)}."
         )
     if reached[BOTH] and parts[BOTH]["more_labels"].any() and parts[BOTH]["test_rows"].iloc[0] != n:
         sentences.append(f"The cheapest way is {rows(BOTH)} and {_labels_in_words(parts[BOTH])}.")

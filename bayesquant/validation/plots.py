@@ -53,7 +53,7 @@ def _lines(table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[pd.DataFram
 def _legend(ax: Axes) -> Axes:
     count = len(ax.get_legend_handles_labels()[0])
     if 0 < count <= MOST_NAMED:
-        outside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if count > 6 else {}
+        outside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if count > 5 else {}
         ax.legend(frameon=False, fontsize="small", **outside)
     return ax
 
@@ -150,7 +150,7 @@ def dominance(table: Any, ax: Axes | None = None, *, label: Any = None) -> Axes:
     rows = table.curves[table.curves["class"] == label]
     if rows.empty:
         raise ValueError(f"There are no curves for class {label!r}.")
-    xlabel, ylabel = f"prevalence of class {plot_text(label)}", "worth of a test row, in rows of known class"
+    xlabel, ylabel = f"prevalence of class {plot_text(label)}", "efficiency: what a test row is worth"
     ax = _draw(ax, rows, "prevalence", "efficiency", ["feature_set"], xlabel=xlabel, ylabel=ylabel)
     for crossing in (crossing for crossings in table["crossings"] for crossing in crossings):
         owner, share = crossing if isinstance(crossing, tuple) else (label, crossing)
@@ -176,12 +176,12 @@ def feature_sets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def plan(table: Any, ax: Axes | None = None) -> Axes:
     ax = axes(ax)
     for rows, style in _lines(table.curves, ["labelled"]):
-        ax.plot(
-            rows["test_rows"], rows["width"], **style | {"label": _name("labelled", rows["labelled"].iloc[0])}
-        )
+        style["label"] = _name("labelled", rows["labelled"].iloc[0])
+        ax.plot(rows["test_rows"], rows["width"], **style)
     ax.axhline(table.target, color=MUTED, linestyle=":", label=f"target, {table.target:g}")
-    sizes = table.loc[table["reachable"], "test_rows"].unique()
-    ax.plot(sizes, np.full(len(sizes), table.target), "o", color="black")
+    designs = table[table["reachable"]].groupby("option").agg({"test_rows": "max", "labelled": "sum"})
+    marked = table.curves.merge(designs)
+    ax.plot(marked["test_rows"], marked["width"], "o", color="black")
     ax.set(xscale="log", xlabel="test rows", ylabel="interval width", ylim=(0, None))
     return _legend(ax)
 
@@ -210,7 +210,7 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def variance_study(
     table: Any, kind: str = "ratio", *, ax: Axes | None = None, where: str | None = None
 ) -> Axes:
-    """`kind` is "ratio", "variance", "estimators", "bias" or "coverage"; `where` is a query that picks rows."""
+    """`kind` says what to show, and `where` is a pandas query that picks the rows."""
     kinds = ("ratio", "variance", "estimators", "bias", "coverage")
     if kind not in kinds:
         raise ValueError(f"kind must be one of {kinds}, not {kind!r}.")
@@ -221,10 +221,8 @@ def variance_study(
     if kind == "variance":
         ax = axes(ax)
         for part, style in _lines(rows, design[:2]):
-            errors = 2 * part["posterior_variance_se"]
-            ax.errorbar(
-                part["bound"], part["posterior_variance"], errors, marker="o", **style | {"linestyle": ""}
-            )
+            style.update(marker="o", linestyle="")
+            ax.errorbar(part["bound"], part["posterior_variance"], 2 * part["posterior_variance_se"], **style)
         ends = rows["bound"].replace(np.inf, np.nan).agg(["min", "max"])
         ax.plot(ends, ends, ":", color=MUTED)
         ax.set(xscale="log", yscale="log", xlabel="Cramér-Rao bound", ylabel="posterior variance")

@@ -46,8 +46,8 @@ def spare_rows(cells: Sequence[Cell], counts: Array, labelled: Array, classes: p
     if (short := labelled + needed > counts).any():
         k = int(short.argmax())
         raise ValueError(
-            f"Class {listed(classes[[k]])} has {counts[k]:,} rows: too few to label {labelled[k]:,} and draw up to "
-            f"{needed[k]:,} others for a test set. Choose smaller test sizes, or fewer labelled rows."
+            f"Class {listed(classes[[k]])} has {counts[k]:,} rows: too few to label {labelled[k]:,} and "
+            f"draw up to {needed[k]:,} others for a test set. Choose smaller sizes, or label fewer rows."
         )
     return np.minimum(counts - labelled, 5 * needed + 1000)  # more would only take longer to score
 
@@ -141,7 +141,7 @@ class Simulation:
     def run(
         self, worlds: Sequence[World], cells: Sequence[Cell], levels: Sequence[float], label: str
     ) -> list[Trials]:
-        """Seeds do not depend on the world, so one feature set's results do not depend on which others are run."""
+        """Every world gets the same seeds, so its results do not depend on which others are run."""
         batches = []
         for world in worlds:
             count = -(-self.repeats // BATCH) if isinstance(world, KnownDensities) else self.fits

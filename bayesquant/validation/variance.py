@@ -112,7 +112,7 @@ def variance_study(
         populations = {name: read_population(source) for name, source in named.items()}
         check_same_classes(populations)
         classes = next(iter(populations.values())).classes
-        counts = np.ones(len(classes))
+        counts: Array = np.ones(len(classes))
     else:
         X, labels, classes = read_labelled_rows(X, y)
         tables, counts = read_feature_sets(X, feature_sets), np.bincount(labels)

@@ -58,7 +58,7 @@ class _Resampler:
 
 
 def _leads(first: _Curve, second: _Curve, level: float, tolerance: Array | float) -> tuple[Array, Array]:
-    """1 where the first is surely higher and -1 where the second is: point by point, and for all points at once."""
+    """1 where the first is surely higher, -1 where the second is: point by point, then for all at once."""
     gap, errors = first.values - second.values, first.errors - second.errors
     se = errors.std(axis=0)
     together = np.quantile(np.abs(errors / np.maximum(se, 1e-300)).max(axis=1), level)
@@ -186,7 +186,8 @@ def dominance(sources: Any, *, level: float = 0.95) -> Dominance:
         A row for each pair, `first` and `second`. The `verdict` is "dominates" (see `winner`), "crosses"
         (see `crossings`, which for more than two classes holds pairs of class and share), "undecided", or
         for known densities "equal"; `explanation` says it in words. `brier_curves` and `roc_curves` say
-        whose curve is surely better somewhere and nowhere surely worse: "first", "second", "cross" or "alike".
+        whose curve is surely better somewhere and nowhere surely worse: "first", "second", "cross" or
+        "alike".
     """
     level, named = read_level(level), read_sources(sources)
     if len(named) < 2:

@@ -9,6 +9,7 @@ from bayesquant.support.types import Array
 from bayesquant.validation.nodes import Matching, Nodes
 
 CELLS = 300
+NO_INFORMATION = 1e30  # a variance that stands for infinity
 SURPRISES = ndtri((np.arange(15) + 0.5) / 15)  # equally likely errors of an estimate, in sds
 
 
@@ -29,18 +30,26 @@ def expected_width(share: float, sd: float, own_prior: float, other_prior: float
 
 @dataclass(frozen=True)
 class Noise:
-    """The variance of class j's share is per_test_row[j] / n + sum_k per_label[k, j] / m_k."""
+    """The terms of each share's variance. Entry (k, j) of a matrix is what class k adds to class j's."""
 
-    per_test_row: Array
-    per_label: Array
+    shares: Array
+    spread: Array  # the variance of one row's estimate
+    tails: Array  # of an imagined mislabelled row, since m labels show no tail rarer than 1 in m
+
+    def terms(self, counts: Array) -> Array:
+        """The coefficients (1 + K, K) of 1 / n and of each 1 / m_k."""
+        spread = self.spread + self.tails / counts[:, None]
+        return np.vstack(
+            [self.shares @ spread + self.shares * (1 - self.shares), self.shares[:, None] ** 2 * spread]
+        )
 
     def variance(self, n: float, counts: Array) -> Array:
-        return self.per_test_row / n + (1 / counts) @ self.per_label
+        return 1 / np.append(n, counts) @ self.terms(counts)
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a quantifier with these densities would report at one prevalence."""
+    """What large-sample theory expects a quantifier with these densities to report at one prevalence."""
 
     nodes: Nodes
     prevalence: Array
@@ -49,11 +58,15 @@ class Forecast:
 
     def noise(self, n: float, counts: Array) -> Noise:
         """The variance's terms, for the statistic that suits this design."""
-        shares = (n * self.prevalence + 1) / (n + len(counts))
-        tilt = shares / n + shares**2 / counts
+        n_classes = len(counts)
+        shares = (n * self.prevalence + 1) / (n + n_classes)
+        # As in the quantifier, the statistic is not tuned to a rarer class than the labels can vouch for.
+        centre = shares + 2 / (n_classes * np.sqrt(counts))
+        centre /= centre.sum()
+        tilt = centre / n + centre**2 / counts
         matching = Matching(self.nodes, tilt / tilt.sum())
-        spread = np.where(matching.is_identified, matching.class_variances, np.inf)
-        return Noise(shares @ spread + shares * (1 - shares), shares[:, None] ** 2 * spread)
+        spread = np.where(matching.is_identified, matching.class_variances, NO_INFORMATION)
+        return Noise(shares, spread, np.where(np.eye(n_classes), 1, 1 / (n_classes - 1)))
 
     def width(self, k: int, sd: float) -> float:
         return expected_width(

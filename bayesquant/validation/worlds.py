@@ -66,8 +66,8 @@ class KnownDensities:
         draws = np.asarray(getattr(result, "draws", result), dtype=float)
         if draws.ndim != 2 or draws.shape[1] != len(self.prior) or len(draws) < 10 or np.isnan(draws).any():
             raise ValueError(
-                f"sampler must return a Posterior, or 10 draws or more of shape (draws, {len(self.prior)}) with "
-                f"no NaN; it returned shape {draws.shape}."
+                f"sampler must return a Posterior, or an array (draws, {len(self.prior)}) of 10 draws or "
+                f"more with no NaN; it returned shape {draws.shape}."
             )
         return draws
 
@@ -126,7 +126,7 @@ class FittedToPopulation:
 
 @dataclass(frozen=True)
 class FittedToTable:
-    """Labelled and test rows are disjoint draws from the table, so each is a true sample of its population."""
+    """Labelled and test rows are disjoint draws from a table, so each is a sample of its population."""
 
     X: Any
     labels: Array
