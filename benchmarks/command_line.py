@@ -19,11 +19,12 @@ y = rng.random(2000) < 0.5
 labelled = pa.table({"score": scores(y), "label": y})
 week, weight = rng.integers(52, size=rows), rng.uniform(0.5, 2, rows).round(2)
 test = pa.table({"score": scores(rng.random(rows) < 0.2), "week": week, "weight": weight})
+duckdb.sql("set enable_progress_bar = false")
 duckdb.sql("copy labelled to 'labelled.csv'; copy test to 'grouped.csv'")
 duckdb.sql("copy (select score from test limit 1000) to 'small.csv'")
 for name in ("scores.csv", "scores.csv.gz", "scores.parquet", "scores.jsonl"):
     duckdb.sql(f"copy (select score from test) to '{name}'")
-duckdb.sql("copy (select replace(score::varchar, '.', ',') as score from test) to 'commas.csv' (delimiter ';')")
+duckdb.sql("copy (select replace(score::text, '.', ',') score from test) to 'commas.csv' (delimiter ';')")
 """
 
 

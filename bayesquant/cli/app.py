@@ -50,6 +50,9 @@ def estimate(
     prior: options.Prior = 1.0,
     sampler: options.Sampler = "auto",
     encoding: options.Encoding = "utf-8",
+    test_encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The test file's, if it differs.")
+    ] = None,
     decimal: options.Decimal = None,
     labelled_sheet: options.Sheet = None,
     test_sheet: options.Sheet = None,
@@ -63,7 +66,7 @@ def estimate(
 
     run(
         Source(labelled, encoding, decimal, labelled_sheet),
-        Source(test, encoding, decimal, test_sheet),
+        Source(test, test_encoding or encoding, decimal, test_sheet),
         Columns(label, features, text, scores, predictions, group, weight),
         trend=trend,
         level=level,

@@ -1,6 +1,7 @@
 """`bayesquant estimate`: two files in, shares with intervals out."""
 
 from pathlib import Path
+from typing import Any
 
 from bayesquant.cli.console import say
 from bayesquant.cli.labelled import read_labelled
@@ -54,6 +55,6 @@ def run(
             if page is not None:
                 from bayesquant.report import write_report
 
-                design = {"groups": test.groups, "sample_weight": test.weights}
+                design: dict[str, Any] = {"groups": test.groups, "sample_weight": test.weights}
                 write_report(quantifier, test.X, page, posterior=posterior, level=level, **design)
         show_estimate(posterior, level, form)

@@ -13,12 +13,12 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -32,7 +32,9 @@ JSON = (".jsonl", ".ndjson", ".json")
 SEPARATORS = "\t,;|"  # tab first, so that a file of one column keeps its commas
 MOST_ROWS_ABOVE_HEADER = 50
 LONGEST_LINE = 2**23
+END = "\x04"  # fills a last row that we add to every delimited file
 
+# The parallel reader gives up on some files of text with line breaks in it.
 _READ_CSV = f"""
     from read_csv(?, delim = ?, skip = ?, columns = ?, auto_detect = false, header = false, quote = '"',
         escape = '"', allow_quoted_nulls = false, hive_partitioning = false, max_line_size = {LONGEST_LINE},
@@ -127,11 +129,20 @@ def _plain_copy(path: Path, copy: Path, encoding: str) -> Path:
     return copy
 
 
-type Candidate = tuple[tuple[int, int], Query]  # how many wanted names and how many names its header has
+class Candidate(NamedTuple):
+    """One way to read a delimited file."""
+
+    fit: tuple[int, int]  # how many of the wanted names its header has, and how many names in all
+    copy: Path
+    query: Query
 
 
-def _best(candidates: Iterator[Candidate]) -> Query:
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+def _best(candidates: Iterable[Candidate]) -> Query:
+    _, copy, query = max(candidates, key=lambda candidate: candidate.fit)
+    # After an unclosed quote, DuckDB drops the rest without an error. Then this row fails to arrive.
+    with copy.open("a", encoding="utf-8", newline="") as text:
+        text.write(f"\n{str(query.separator).join(END * len(query.names))}\n")
+    return query
 
 
 def _delimited(copy: Path, wanted: Sequence[str], separator: str) -> Candidate:
@@ -150,7 +161,8 @@ def _delimited(copy: Path, wanted: Sequence[str], separator: str) -> Candidate:
     line = next(i for i, fit in enumerate(fits) if fit[0] == found and 2 * fit[1] >= filled)
     header = rows[line]
     columns = {f"column{j}": "VARCHAR" for j in range(len(header))}
-    return fits[line], Query(header, _READ_CSV, [_literal(copy), separator, line + 1, columns], separator)
+    query = Query(header, _READ_CSV, [_literal(copy), separator, line + 1, columns], separator)
+    return Candidate(fits[line], copy, query)
 
 
 def _excel(path: Path, wanted: Sequence[str], scratch: Path, sheet: str | None) -> Query:
@@ -171,13 +183,13 @@ def _excel(path: Path, wanted: Sequence[str], scratch: Path, sheet: str | None) 
                 candidates[name] = _delimited(scratch / f"sheet{i}", wanted, "\t")
     except CalamineError as error:
         raise ValueError(f"Cannot read {path} as a workbook: {error}") from error
-    most = max(fit[0] for fit, _ in candidates.values())
-    if most and len(fitting := [name for name, (fit, _) in candidates.items() if fit[0] == most]) > 1:
+    most = max(candidate.fit[0] for candidate in candidates.values())
+    if most and len(fitting := [name for name, one in candidates.items() if one.fit[0] == most]) > 1:
         raise ValueError(
             f"The sheets {listed(fitting)} of {path} all have the columns needed. "
             "Choose one with --labelled-sheet or --test-sheet."
         )
-    return _best(iter(candidates.values()))
+    return _best(candidates.values())
 
 
 def _cells(row: list[Any]) -> list[Any]:

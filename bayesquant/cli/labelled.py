@@ -24,6 +24,8 @@ _IDENTIFIER = re.compile(
     r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|#"
     r"|unnamed: \d+|__index_level_\d+__|level_0)|.*[a-z](Id|ID)"
 )
+# Such a name may be a count's too, so the values must also be all different.
+_SERIAL = re.compile(r"(?i)(.*[ _.-])?(no|nr|num|number|key|code|serial)\.?")
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,13 @@ def _other_columns(table: Table, columns: Columns) -> list[str]:
 
 def _usable(table: Table, X: pd.DataFrame) -> list[str]:
     """The estimator would ignore the rest too, but the test file need not have them."""
-    left_out = [name for name in X if X[name].isna().all() or column_kind(X[name]) in ("identifier", "date")]
+    left_out = [
+        name
+        for name, column in X.items()
+        if column.isna().all()
+        or column_kind(column) in ("identifier", "date")
+        or (_SERIAL.fullmatch(name) and column.is_unique)
+    ]
     return _without(table, list(X), left_out, "identifiers, row numbers, dates or nothing")
 
 

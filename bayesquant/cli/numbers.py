@@ -22,6 +22,13 @@ def _cast(text: pd.Series) -> pd.Series:
     return pd.Series(numbers, text.index, name=text.name)
 
 
+def _as_plain_numbers(column: pd.Series) -> pd.Series | None:
+    """The usual case, which is many times quicker than the rest."""
+    with suppress(pa.ArrowInvalid):
+        return _cast(column.mask(column == ""))
+    return None
+
+
 def _tidy(column: pd.Series) -> pd.Series:
     text = column if column.str.isascii().all() else column.str.normalize("NFKC").str.replace("\u2212", "-")
     return text.str.lower()
@@ -41,6 +48,8 @@ def _readings(text: pd.Series) -> dict[str, pd.Series]:
 
 def looks_numeric(column: pd.Series) -> bool:
     """Whether a column is numbers, perhaps with a few faults, and not categories or text."""
+    if _as_plain_numbers(column) is not None:
+        return True
     text = _tidy(column.iloc[:: 1 + len(column) // 5000])
     text = text[~text.isin(MISSING)]
     is_number = pd.concat(_readings(text), axis=1).notna().any(axis=1)
@@ -68,12 +77,9 @@ class NumberReader:
         return numbers
 
     def _plain(self, column: pd.Series) -> pd.Series | None:
-        """The usual case, which is many times quicker."""
         if self._marks.get(column.name) == "," or self._may_group_by_points(column):
             return None
-        with suppress(pa.ArrowInvalid):
-            return _cast(column.mask(column == ""))
-        return None
+        return _as_plain_numbers(column)
 
     def _may_group_by_points(self, column: pd.Series) -> bool:
         """Where fields are parted by semicolons, 1.234 is often a thousand and more."""

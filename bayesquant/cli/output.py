@@ -52,7 +52,7 @@ def _plain(value: Any) -> Any:
     """A cell as a type that JSON has."""
     if pd.isna(value) or value in (float("inf"), float("-inf")):
         return None
-    return printable(value) if isinstance(value, pd.Timestamp) else value
+    return printable(value) if isinstance(value, pd.Timestamp | pd.Period) else value
 
 
 def _inert(value: Any) -> Any:

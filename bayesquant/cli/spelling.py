@@ -86,6 +86,8 @@ def naturally_sorted(names: Iterable[Any]) -> list[Any]:
 
 
 def _as_dates(names: pd.Index) -> pd.Index:
+    if names.str.fullmatch(r"(19|20)\d\d-(0[1-9]|1[0-2])").all():
+        return pd.PeriodIndex(names, freq="M")
     if not names.str.contains(r"^\d{4}[-/]\d\d?[-/]\d|\d[-/. ]\d{4}$|[A-Za-z,] \d{4}$").all():
         return names
     attempts = (pd.to_datetime(names, format=form, errors="coerce", utc=True) for form in _DATE_FORMATS)

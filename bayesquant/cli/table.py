@@ -4,13 +4,14 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from pathlib import Path
 
 import pandas as pd
 
 from bayesquant.cli.console import say
-from bayesquant.cli.files import Query, database, query_for
+from bayesquant.cli.files import END, Query, database, query_for
 from bayesquant.cli.options import Source
 from bayesquant.cli.spelling import key
 from bayesquant.support.text import listed
@@ -30,13 +31,10 @@ class Table:
     source: Source
     query: Query
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The columns that have a name. One without is a written row index, or follows a last separator."""
         return [name for name in self.query.names if key(name)]
-
-    def has(self, name: str) -> bool:
-        return key(name) in map(key, self.names)
 
     def find(self, name: str, advice: str = "") -> str:
         """The file's own spelling of a column's name."""
@@ -88,14 +86,22 @@ class Table:
             # With one column, a quoted empty value is a missing one, and not a blank row.
             filled = f"trim({everything}) != ''" if len(header) > 1 else "#1 is not null"
             sql += f" where {filled}"
+        is_whole, count = self.query.separator is None, 0
         with database(self.source.path) as connection:
             rows = connection.sql(sql, params=parameters).to_arrow_reader(
                 max(BATCH_CELLS // len(picked), 2048)
             )
             for batch in rows:
                 frame = batch.to_pandas().apply(lambda column: column.str.strip())
+                if not is_whole and len(frame) and frame.iloc[-1, 0] == END:
+                    is_whole, frame = True, frame.iloc[:-1]
                 if len(frame):
+                    count += len(frame)
                     yield frame.iloc[:, 0], frame.iloc[:, 1:].set_axis(names, axis=1)
+        if not is_whole:
+            raise ValueError(
+                f"In {self.source.path}, a quote opens in data row {count + 1:,} and never closes."
+            )
 
 
 @contextmanager

@@ -130,6 +130,8 @@ def _content(
     from bayesquant.report.precision import precision
 
     naive, n_rows = naive_counts(quantifier.densities_, X, design)
+    if posterior.groups is None and posterior.analysis.group_weights[0] != n_rows:
+        raise ValueError(f"posterior was drawn from other test rows than these {n_rows:,}.")
     whole = posterior if posterior.groups is None else posterior.total()
     table, k, check = _records(whole, naive.sum(axis=0), level), _subject(whole), posterior.check()
     table["labelled"] = np.bincount(quantifier.densities_.labels)
@@ -160,7 +162,7 @@ def _content(
 
 
 def _one_stands_out(draws: Array, level: float) -> bool:
-    """Whether any group departs from the rest, allowing by Bonferroni's rule for having looked at them all."""
+    """Whether any group departs from the rest, with Bonferroni's allowance for looking at them all."""
     precisions = 1 / draws.var(axis=0)
     gaps = draws - draws @ (precisions / precisions.sum())[:, None]
     z = ndtri(1 - (1 - level) / (2 * draws.shape[1]))

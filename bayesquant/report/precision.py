@@ -71,15 +71,12 @@ def _steps(forecast: Forecast, n: float, counts: np.ndarray, k: int) -> tuple[li
     def step(action: str, n: float, counts: np.ndarray) -> Step:
         return Step(action, gain(noise.variance(n, counts)[k]))
 
-    best = int((noise.per_label[:, k] / counts**2).argmax())
-    label, added = printable(forecast.nodes.classes[best]), counts[best]
+    one_doubled = counts * (1 + np.eye(len(counts), dtype=int))
+    best = int(np.argmin([noise.variance(n, design)[k] for design in one_doubled]))
+    label = printable(forecast.nodes.classes[best])
     steps = [
         step("Twice as many test rows", 2 * n, counts),
         step(f"Twice as many labelled rows ({counts.sum():,} more)", n, 2 * counts),
-        step(
-            f"Twice as many labelled rows of “{label}” alone ({added:,} more)",
-            n,
-            counts + added * (np.arange(len(counts)) == best),
-        ),
+        step(f"Twice as many labelled rows of “{label}” alone ({counts[best]:,} more)", n, one_doubled[best]),
     ]
     return sorted(steps, key=lambda step: -step.gain), gain(share * (1 - share) / n)
