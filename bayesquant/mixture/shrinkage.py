@@ -72,8 +72,8 @@ def _kept_share(test: ScoredTestSet, gap_ratio: float, gap_freedom: float) -> tu
 def shrunk_moments(test: ScoredTestSet, values: Array, means: Array, covariances: Array) -> Moments:
     """Moments for the likelihood, from the labelled rows' `values` and their own class moments."""
     counts, p = np.bincount(test.labels), test.labelled_memberships
-    plain = with_unseen_tails(means, covariances, counts, test.pilot)
-    if test.densities.recalibration.independence < 0.01:
+    plain = with_unseen_tails(means, covariances, counts, test.pilot, test.error_scale)
+    if test.error_scale > 1 or test.densities.recalibration.independence < 0.01:
         return plain
     implied = p.T @ values / p.sum(axis=0)[:, None]
     total, shared = _error_parts(test, values, implied)

@@ -105,10 +105,8 @@ def summarise(test: ScoredTestSet, density_error: bool) -> Summary:
     means, covariances = class_moments(
         labelled, test.labels, np.concatenate([labelled, sampled]), test.memberships()
     )
-    moments, fitted = (
-        with_unseen_tails(means, covariances, np.bincount(test.labels), test.pilot),
-        slice(n_classes - 1),
-    )
+    moments = with_unseen_tails(means, covariances, np.bincount(test.labels), test.pilot, test.error_scale)
+    fitted = slice(n_classes - 1)
     shrunk = shrunk_moments(test, labelled[:, fitted], means[:, fitted], covariances[:, fitted, fitted])
     averaged = _mean_over_models(sampled, n_models)
 
