@@ -194,6 +194,11 @@ def coverage_study(
         columns=["mix", "n", "level", "class", "prevalence"],
     )
     errors = np.broadcast_to(np.abs(values["mean"] - values["truth"])[:, :, None], values["width"].shape)
-    for name, measure in (("coverage", values["covered"]), ("width", values["width"]), ("error", errors)):
-        table[name], table[f"{name}_se"] = (part[..., shown].ravel() for part in trials.mean(measure))
+    measures = {
+        "coverage": trials.rate(values["covered"]),
+        "width": trials.mean(values["width"]),
+        "error": trials.mean(errors),
+    }
+    for name, measure in measures.items():
+        table[name], table[f"{name}_se"] = (part[..., shown].ravel() for part in measure)
     return Table.of(table, "coverage")

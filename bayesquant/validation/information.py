@@ -11,7 +11,7 @@ from scipy.stats import qmc
 from bayesquant.inputs.settings import read_prior
 from bayesquant.mixture.simplex import tangent_basis, tangent_inverse
 from bayesquant.support.types import Array
-from bayesquant.validation.nodes import LEAST_SHARE, Matching, Nodes, bound_per_row, standard_error
+from bayesquant.validation.nodes import Matching, Nodes, bound_per_row, off_boundary, standard_error
 from bayesquant.validation.settings import (
     read_count,
     read_labelled,
@@ -87,7 +87,7 @@ def cramer_rao_bound(source: Any, prevalence: Any, n: Any) -> Table:
             "bound": bound / size,
             "bound_se": _se(bound, errors) / size,
             "sd": np.sqrt(bound / size),
-            "effective_size": size * shares * (1 - shares) / bound,
+            "effective_size": size * off_boundary(shares) * (1 - off_boundary(shares)) / bound,
         }
 
     return _tabulate(nodes, prevalence, n, columns)
@@ -124,7 +124,7 @@ def asymptotic_variance(source: Any, prevalence: Any, n: Any) -> Table:
 
 def with_finite_labels(nodes: Nodes, prevalence: Array, n: float, counts: Array) -> dict[str, Array]:
     """The variance (K,) of the best matching estimator, with its error and its two parts."""
-    shares = np.maximum(prevalence, LEAST_SHARE)
+    shares = off_boundary(prevalence)
     weights = shares / n + shares**2 / counts
     matching = Matching(nodes, weights / weights.sum())
     variance, errors = matching.variance(weights, shares * (1 - shares) / n)

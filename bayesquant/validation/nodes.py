@@ -15,6 +15,10 @@ from bayesquant.support.types import Array
 LEAST_SHARE = 1e-12  # stands for a share of zero, where a ratio of densities may be infinite
 
 
+def off_boundary(prevalence: Array) -> Array:
+    return np.clip(prevalence, LEAST_SHARE, 1 - LEAST_SHARE)
+
+
 @dataclass(frozen=True)
 class Nodes:
     classes: pd.Index
@@ -44,11 +48,11 @@ class Nodes:
 
     def relative(self, prevalence: Array) -> Array:
         """u = f / f_q, of shape (N, K)."""
-        return self.ratios / (self.ratios @ np.maximum(prevalence, LEAST_SHARE))[:, None]
+        return self.ratios / (self.ratios @ off_boundary(prevalence))[:, None]
 
     def probabilities(self, prevalence: Array) -> Array:
         """eta, the class probabilities under the given prevalence."""
-        return self.relative(prevalence) * np.maximum(prevalence, LEAST_SHARE)
+        return self.relative(prevalence) * off_boundary(prevalence)
 
     def errors(self, influences: Array) -> Array:
         """Each sampled row's part (N, ...) in the error of an estimate, from its influence on it.
@@ -117,7 +121,7 @@ class Matching:
 
 def bound_per_row(nodes: Nodes, prevalence: Array) -> tuple[Array, Array]:
     """The Cramér-Rao bound (K,) for one test row, and the rows' parts in its error."""
-    shares = np.maximum(prevalence, LEAST_SHARE)
+    shares = off_boundary(prevalence)
     return Matching(nodes, shares).variance(shares, shares * (1 - shares))
 
 

@@ -50,10 +50,12 @@ def _lines(table: pd.DataFrame, by: Sequence[str]) -> Iterator[tuple[pd.DataFram
         yield rows, {"color": COLOURS[i % len(COLOURS)], "linestyle": dash, "label": label or None}
 
 
-def _legend(ax: Axes) -> Axes:
+def _legend(ax: Axes, most_inside: int = 5) -> Axes:
     count = len(ax.get_legend_handles_labels()[0])
     if 0 < count <= MOST_NAMED:
-        outside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if count > 5 else {}
+        outside: dict[str, Any] = (
+            {"loc": "upper left", "bbox_to_anchor": (1, 1)} if count > most_inside else {}
+        )
         ax.legend(frameon=False, fontsize="small", **outside)
     return ax
 
@@ -156,7 +158,7 @@ def dominance(table: Any, ax: Axes | None = None, *, label: Any = None) -> Axes:
         owner, share = crossing if isinstance(crossing, tuple) else (label, crossing)
         if owner == label:
             ax.axvline(share, color=MUTED, linestyle=":", linewidth=0.8)
-    return _legend(ax)
+    return _legend(ax, most_inside=2)
 
 
 def feature_sets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:

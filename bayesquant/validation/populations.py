@@ -1,7 +1,7 @@
 """Populations whose class densities are known exactly."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -19,8 +19,6 @@ from bayesquant.validation import quadrature
 from bayesquant.validation.estimators import MeanMatcher
 from bayesquant.validation.nodes import Nodes, bound_per_row
 from bayesquant.validation.settings import read_count, read_prevalence
-
-DRAWS_FOR_MULTIVARIATE = 200_000
 
 
 class Population(ABC):
@@ -182,47 +180,3 @@ class GaussianClasses(Normals):
     def smm_variance(self, prevalence: Any, n: int) -> Array:
         """By class, the variance of sample mean matching."""
         return self._smm_variance(read_prevalence(prevalence, self.classes)) / read_count(n, "n")
-
-
-class Distributions(Population):
-    """One frozen SciPy distribution for each class."""
-
-    def __init__(self, distributions: Sequence[Any] | Mapping[Any, Any]) -> None:
-        labels = list(distributions) if isinstance(distributions, Mapping) else None
-        self._each = list(distributions.values() if isinstance(distributions, Mapping) else distributions)
-        self.classes = read_classes(labels, len(self._each))
-        for distribution in self._each:
-            if not hasattr(distribution, "rvs") or callable(distribution):
-                raise ValueError(
-                    f"Each class needs a frozen SciPy distribution, such as scipy.stats.norm(0, 1), "
-                    f"not {distribution!r}."
-                )
-        kinds = {(hasattr(d, "logpmf"), np.size(d.rvs(random_state=0))) for d in self._each}
-        if len(kinds) > 1:
-            raise ValueError(
-                "The distributions must be all continuous or all discrete, and of one dimension."
-            )
-        self._is_discrete, self._width = kinds.pop()
-
-    def draw(self, counts: Array, rng: np.random.Generator) -> Array:
-        parts = (d.rvs(size=n, random_state=rng) for d, n in zip(self._each, counts, strict=True) if n)
-        return np.concatenate([np.reshape(part, (-1, self._width)) for part in parts]).astype(float)
-
-    def log_densities(self, X: Any) -> Array:
-        values = [np.ravel(d.logpmf(X) if self._is_discrete else d.logpdf(X)) for d in self._each]
-        return np.minimum(values, 1e300).T  # a draw can round onto a pole
-
-    @cached_property
-    def class_means(self) -> Array:
-        means = [getattr(d, "mean", np.full(self._width, np.nan)) for d in self._each]
-        return np.array([np.ravel(mean() if callable(mean) else mean) for mean in means])
-
-    @cached_property
-    def nodes(self) -> Nodes:
-        if all(hasattr(d, "ppf") for d in self._each):
-            rule = quadrature.discrete_masses if self._is_discrete else quadrature.continuous_masses
-            return Nodes.exact(self.classes, rule(self._each))
-        counts = np.full(len(self._each), DRAWS_FOR_MULTIVARIATE // len(self._each))
-        logs = self.log_densities(self.draw(counts, np.random.default_rng(0)))
-        ratios = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return Nodes.sampled(self.classes, ratios, np.repeat(np.arange(len(counts)), counts))

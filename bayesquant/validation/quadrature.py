@@ -22,9 +22,8 @@ def _checked(masses: Array) -> Array:
     return masses
 
 
-def _panel_masses(distributions: Sequence[Any], edges: Array, order: int) -> Array:
-    """Gauss-Legendre on each panel: shape (panels, order, K)."""
-    points, weights = np.polynomial.legendre.leggauss(order)
+def _panel_masses(distributions: Sequence[Any], edges: Array, points: Array, weights: Array) -> Array:
+    """A rule for [-1, 1] applied to each panel: shape (panels, points, K)."""
     half = np.diff(edges)[:, None] / 2
     x = edges[:-1, None] + half * (1 + points)
     with np.errstate(all="ignore"):
@@ -33,14 +32,22 @@ def _panel_masses(distributions: Sequence[Any], edges: Array, order: int) -> Arr
     return np.nan_to_num(densities, nan=0, posinf=0) * (half * weights)[..., None]
 
 
+def _lobatto(order: int) -> tuple[Array, Array]:
+    """A rule that includes a panel's ends, and so sees a jump however near to them it is."""
+    legendre = np.polynomial.Legendre.basis(order - 1)
+    points = np.array([-1, *legendre.deriv().roots().real, 1])
+    return points, 2 / (order * (order - 1) * legendre(points) ** 2)
+
+
 def continuous_masses(distributions: Sequence[Any]) -> Array:
     """Panels between all classes' quantiles, halved wherever a density has a kink or a jump."""
     body = np.linspace(0, 1, 101)
     with np.errstate(all="ignore"):
         marks = np.concatenate([[*d.ppf(body), *d.ppf(TAILS), *d.isf(TAILS)] for d in distributions])
     edges = np.unique(marks[np.isfinite(marks)])
+    rules = np.polynomial.legendre.leggauss(12), _lobatto(7)
     for _ in range(40):
-        fine, coarse = (_panel_masses(distributions, edges, order) for order in (12, 7))
+        fine, coarse = (_panel_masses(distributions, edges, *rule) for rule in rules)
         rough = np.abs(fine.sum(axis=1) - coarse.sum(axis=1)).max(axis=1) > 1e-13
         if not rough.any() or len(edges) > MOST_PANELS:
             break

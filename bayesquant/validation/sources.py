@@ -7,8 +7,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.text import listed
+from bayesquant.validation.distributions import Distributions, is_distribution
 from bayesquant.validation.nodes import Nodes
-from bayesquant.validation.populations import Distributions, Population
+from bayesquant.validation.populations import Population
 from bayesquant.validation.settings import read_named
 
 
@@ -47,7 +48,7 @@ def check_same_classes(named: Mapping[Any, Nodes | Population]) -> None:
 
 def read_sources(sources: Any) -> dict[Any, Nodes]:
     """Sources by name. One that comes alone is named "features"."""
-    if not isinstance(sources, Mapping) or any(hasattr(value, "rvs") for value in sources.values()):
+    if not isinstance(sources, Mapping) or any(is_distribution(value) for value in sources.values()):
         sources = {"features": sources}
     named = {name: read_source(source) for name, source in read_named(sources, "sources", "a source").items()}
     check_same_classes(named)

@@ -83,6 +83,12 @@ class Trials:
         sums = np.add.reduceat(values - mean, np.flatnonzero(np.diff(self.clusters, prepend=-1)), axis=0)
         return mean, np.sqrt((sums**2).sum(axis=0) * len(sums) / (len(sums) - 1)) / len(values)
 
+    def rate(self, hits: Array) -> tuple[Array, Array]:
+        """A share of the repeats, whose error is not zero even if none of them missed."""
+        (mean, error), n = self.mean(hits), len(hits)
+        smoothed = (n * mean + 1) / (n + 2)
+        return mean, np.maximum(error, np.sqrt(smoothed * (1 - smoothed) / n))
+
     def variance(self, values: Array) -> tuple[Array, Array]:
         """The variance over repeats, and its Monte Carlo error."""
         mean, error = self.mean(values)

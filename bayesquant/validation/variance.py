@@ -109,6 +109,8 @@ def variance_study(
         raise ValueError("Give both X and y, to study a table's columns, or neither, to study populations.")
     if X is None:
         named = read_named(feature_sets, "feature_sets", "a population")
+        if any(isinstance(as_list(source, "A feature set")[0], str | int) for source in named.values()):
+            raise ValueError("feature_sets lists columns, so pass the table too, as X and y.")
         populations = {name: read_population(source) for name, source in named.items()}
         check_same_classes(populations)
         classes = next(iter(populations.values())).classes
@@ -176,7 +178,7 @@ def _tabulate(arm: _Arm, cells: list[Cell], n_mixes: int, trials: Trials) -> pd.
         "bound": (bound, bound_se),
         "ratio": (ratio, np.hypot(posterior_se, ratio * bound_se) / bound),
         **{f"{name}_bias": trials.mean(estimate - values["truth"]) for name, estimate in estimates.items()},
-        "coverage": trials.mean(values["covered"][:, :, 0]),
+        "coverage": trials.rate(values["covered"][:, :, 0]),
         "width": trials.mean(values["width"][:, :, 0]),
     }
     aucs = {k: OneAgainstRest(nodes, k, nodes.mix).auc for k in shown}

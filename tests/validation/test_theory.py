@@ -105,6 +105,33 @@ def test_at_a_share_of_zero_the_information_is_the_chi_squared_divergence():
     assert v.fisher_information(v.Binormal(1), 0)["information"][1] == pytest.approx(np.e - 1, rel=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("variables", "frozen"),
+    [
+        ([stats.Normal(), stats.Mixture([stats.Normal(mu=2)] * 2)], [stats.norm, stats.norm(2)]),
+        ([stats.Binomial(n=5, p=p) for p in (0.2, 0.6)], [stats.binom(5, p) for p in (0.2, 0.6)]),
+    ],
+)
+def test_both_kinds_of_scipy_distribution_give_one_answer(variables, frozen):
+    study = v.variance_study(
+        {"x": variables}, prevalences=0.3, sizes=2000, repeats=5, random_state=0, progress=False
+    )
+    assert study["bound"][0] == pytest.approx(v.cramer_rao_bound(frozen, 0.3, 2000)["bound"][1])
+    assert study["ratio"][0] == pytest.approx(1, abs=0.05)
+
+
+def test_densities_with_jumps_are_integrated_exactly():
+    rng, edges = np.random.default_rng(0), np.linspace(0, 1, 21)
+    f0, f1 = rng.dirichlet(np.ones(20), 2)
+    found = v.fisher_information([stats.rv_histogram((f, edges)) for f in (f0, f1)], 0.3)["information"][1]
+    assert found == pytest.approx(np.sum((f1 - f0) ** 2 / (0.3 * f1 + 0.7 * f0)), abs=1e-8)
+
+
+def test_a_perfect_feature_is_worth_every_row_even_at_the_boundary():
+    found = v.cramer_rao_bound([stats.uniform(0, 1), stats.uniform(2, 1)], [0, 0.3, 1], 100)
+    assert found["effective_size"].to_numpy() == pytest.approx(100, rel=1e-2)
+
+
 def test_van_trees_bound_has_its_closed_form_for_a_perfect_feature():
     a, b, n = 3.0, 5.0, 20
     mean_information = (a + b - 1) * (1 / (a - 1) + 1 / (b - 1))
@@ -157,7 +184,7 @@ def test_binormal_broadcasts_and_samples():
         (lambda: v.GaussianClasses(3, 1).subset([2]), "column"),
         (lambda: v.cramer_rao_bound(v.GaussianClasses(3, 1), 0.2, 10), "each of 3 classes"),
         (lambda: v.cramer_rao_bound(v.Binormal(1), {"a": 0.5, "b": 0.5}, 10), "the classes are 0, 1"),
-        (lambda: v.cramer_rao_bound([stats.norm, stats.norm], 0.2, 10), "frozen"),
+        (lambda: v.cramer_rao_bound([stats.gamma, stats.gamma], 0.2, 10), "frozen"),
         (lambda: v.cramer_rao_bound([stats.norm(), stats.poisson(1)], 0.2, 10), "all continuous"),
         (lambda: v.van_trees_bound(v.Binormal(1), 2, 10), "above 2"),
         (lambda: v.finite_label_variance(v.Binormal(1), 0.2, 10), "labelled="),
