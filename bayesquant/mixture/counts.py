@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesquant.mixture.draws import LARGEST_RHAT, N_CHAINS, SMALLEST_ESS, Draws, draw_count, mixing
 from bayesquant.mixture.known import sample_known
+from bayesquant.mixture.known_rows import error_update
 from bayesquant.mixture.simplex import sweeps_for
 from bayesquant.mixture.summary import Summary, dirichlet_moments, multinomial_covariance
 from bayesquant.mixture.weighting import EMPTY_SIZE
@@ -125,11 +126,15 @@ def sample_counts(counts: Counts, prior: Array, sampler: str, rng: np.random.Gen
     )
     pooled, rates = _sample_one(whole, prior, sampler, n_draws, rng)
     rates = np.array(rates, order="C")
+    if counts.known_counts.any():
+        change = error_update(counts.summary, (rates - counts.summary.class_means)[..., :-1], rng)
+        rates = np.maximum(rates + np.dstack([change, -change.sum(axis=-1)]), rates / 10)
+        rates /= rates.sum(axis=-1, keepdims=True)
     reach = counts.test.sum(axis=1) / counts.concentrations.sum()
     prevalence, sizes = np.empty((2, n_draws, counts.n_groups, n_classes))
     for g, test in enumerate(counts.test):
         own_prior = prior + counts.known_counts[g]
-        sweeps = sweeps_for(own_prior) * (1 + int(np.ceil(min(n_classes, 6) * np.log2(1 + reach[g]))))
+        sweeps = sweeps_for(own_prior) * (1 + int(min(n_classes, 6) * np.log2(1 + reach[g]) + 0.6))
         prevalence[:, g], sizes[:, g] = follow_output_rates(rng, rates, own_prior, test.copy(), sweeps)
     shares = counts.summary.with_known_rows(sizes / counts.summary.sizes[:, None])
     return Draws(prevalence, shares, "nuts" if pooled.sampler == "nuts" else "gibbs", pooled.sample_stats)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bayesquant.mixture.draws import Draws, draw_count
+from bayesquant.mixture.known_rows import error_update
 from bayesquant.mixture.shares import SharePrior, sample_normal, sample_padded_shares
 from bayesquant.mixture.summary import Summary
 from bayesquant.support.types import Array
@@ -41,6 +42,7 @@ def _follow_shared_error(
     """
     fitted, n_draws = summary.fitted, len(whole_shares)
     errors = whole.fitted.mean_errors(whole_shares, np.sqrt((whole_shares**2).mean(axis=0)), rng)
+    errors += error_update(summary, errors, rng)
     errors = np.ascontiguousarray(errors.swapaxes(0, 1)).reshape(summary.n_classes, -1)
     mean, square = summary.rough_moments(prior)
     own_noise = fitted.test_noise(mean)

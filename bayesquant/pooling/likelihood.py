@@ -42,9 +42,9 @@ def _quasi_logp(shares: Any, expected: Any, size: Any, floors: Any) -> Any:
     return size * (shares * pt.log(rate) - rate + below * (shares - rate - below / 2) / floors).sum(axis=-1)
 
 
-def _replicate(expected: Array, size: Array, floors: Array, rng: Any = None, shape: Any = None) -> Array:
-    chances, rows = np.maximum(expected, 1e-12), np.ceil(size).astype(np.int64)
-    return rng.multinomial(rows, chances / chances.sum(axis=-1, keepdims=True), shape) / rows[..., None]
+def _replicate(expected: Array, n_rows: Array, floors: Array, rng: Any = None, size: Any = None) -> Array:
+    chances, rows = np.maximum(expected, 1e-12), np.ceil(n_rows).astype(np.int64)
+    return rng.multinomial(rows, chances / chances.sum(axis=-1, keepdims=True), size) / rows[..., None]
 
 
 def observe_groups(held: dict[str, Any], prevalence: Any, rates: Any) -> None:

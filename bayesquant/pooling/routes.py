@@ -1,7 +1,7 @@
 """From a posterior with groups to a pooling model, and to the pooled posterior."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,36 +29,43 @@ class _Pooling:
 
     analysis: Analysis
     description: str
-    columns: dict[str, Array] = field(default_factory=dict)
-    covariates: list[str] = field(default_factory=list)
-    spread_scale: float = SPREAD_SCALE
+    times: Array | None = None
+    covariates: pd.DataFrame | None = None
 
-    def data(self) -> dict[str, Array]:
+    def data(self, n_slots: int) -> dict[str, Array]:
+        """For the groups, followed by as many with no rows as fill the slots."""
         from bayesquant.pooling.likelihood import likelihood_data
         from bayesquant.pooling.models import class_data
 
-        evidence = self.analysis.evidence
+        positions = np.arange(n_slots)
+        positions[self.analysis.evidence.n_groups :] = -1
+        evidence = take_groups(self.analysis.evidence, positions)
+        weights = terms.group_weights(evidence.summary.sizes + evidence.known_counts.sum(axis=1))
+        columns = {"level_projection": weights, "spread_scale": np.array(SPREAD_SCALE)}
+        if self.times is not None:
+            columns |= terms.trend_data(self.times[positions], weights)
+            columns["spread_scale"] = np.array(SPREAD_ABOUT_TREND)
+        if self.covariates is not None:
+            columns |= terms.regression_data(self.covariates.to_numpy()[positions], weights)
         outputs = as_outputs(evidence)
         rough = rough_estimates(evidence, outputs)
         return {
             **likelihood_data(evidence, outputs),
             **rough,
             **class_data(self.analysis.prior, int(np.log(rough["rough_shares"]).sum(axis=0).argmax())),
-            **self.columns,
-            "level_projection": _weights(self.analysis),
-            "spread_scale": np.array(self.spread_scale),
+            **columns,
         }
 
     def labels(self) -> dict[str, Sequence[Any]]:
         labels = _labels(self.analysis)
-        if self.covariates:
-            labels |= {"covariate": self.covariates, "contrast": labels["class"][1:]}
+        if self.covariates is not None:
+            labels |= {"covariate": list(self.covariates.columns), "contrast": labels["class"][1:]}
         return labels
 
     def model(self) -> "pm.Model":
         from bayesquant.pooling.models import pooling_model
 
-        return pooling_model(self.data(), self.labels())
+        return pooling_model(self.data(self.analysis.evidence.n_groups), self.labels())
 
     def posterior(self) -> Posterior:
         import xarray as xr
@@ -68,8 +75,9 @@ class _Pooling:
 
         evidence, labels = self.analysis.evidence, self.labels()
         n_draws = draw_count(evidence.n_groups, len(self.analysis.classes))
+        data = self.data(terms.slots_for(evidence.n_groups))
         variables, stats = sample_nuts(
-            pooling_model, self.data(), n_draws, generator(self.analysis.seed, evidence), "prevalence"
+            pooling_model, data, n_draws, generator(self.analysis.seed, evidence), "prevalence"
         )
         parameters = xr.Dataset(
             {
@@ -78,19 +86,16 @@ class _Pooling:
                 if name in variables
             }
         )
+        parameters = parameters.isel(group=slice(evidence.n_groups), missing_dims="ignore")
         parameters = parameters.assign_coords({dim: labels[dim] for dim in labels if dim in parameters.dims})
-        return _pooled(self.analysis, self.description, variables["prevalence"], parameters, stats)
+        prevalence = variables["prevalence"][:, : evidence.n_groups].copy()
+        return _pooled(self.analysis, self.description, prevalence, parameters, stats)
 
 
 def _labels(analysis: Analysis) -> dict[str, Any]:
     from bayesquant.posterior.datatree import coordinate
 
     return {"group": coordinate(analysis.groups), "class": coordinate(analysis.classes)}
-
-
-def _weights(analysis: Analysis) -> Array:
-    evidence = analysis.evidence
-    return terms.group_weights(evidence.summary.sizes + evidence.known_counts.sum(axis=1))
 
 
 def _pooled(
@@ -133,16 +138,13 @@ def _trend(posterior: Posterior, times: Any) -> _Pooling:
         groups=names,
         group_weights=np.append(analysis.group_weights, 0)[positions],
     )
-    columns = terms.trend_data(values, _weights(analysis))
-    return _Pooling(analysis, "smooth trend", columns, spread_scale=SPREAD_ABOUT_TREND)
+    return _Pooling(analysis, "smooth trend", times=values)
 
 
 def _regression(posterior: Posterior, covariates: Any) -> _Pooling:
     analysis, groups = _grouped(posterior)
     table = terms.read_covariates(groups, covariates)
-    columns, units = terms.linear_data(table.to_numpy(), _weights(analysis))
-    description = f"regression on {listed(table.columns)}"
-    return _Pooling(analysis, description, columns | {"covariate_units": units}, list(table.columns))
+    return _Pooling(analysis, f"regression on {listed(table.columns)}", covariates=table)
 
 
 def partial_pooling(posterior: Posterior) -> Posterior:

@@ -101,6 +101,12 @@ def read_covariates(groups: pd.Index, covariates: Any) -> pd.DataFrame:
     return pd.get_dummies(table, prefix_sep="=", drop_first=True).astype(float).rename(columns=str)
 
 
+def slots_for(n_groups: int) -> int:
+    """The number of groups rounded up, so that one more week seldom needs another compile."""
+    step = max(16, 2 ** ((n_groups - 1).bit_length() - 3))
+    return -(-n_groups // step) * step
+
+
 def group_weights(sizes: Array) -> Array:
     weights = sizes / (sizes + HALF_WEIGHT_ROWS)
     return weights / weights.sum()
@@ -117,11 +123,17 @@ def _uncorrelated(name: str, columns: Array, weights: Array) -> tuple[dict[str, 
     return {f"{name}_columns": columns @ rotation.T, f"{name}_projection": projection}, rotation.T
 
 
-def linear_data(values: Array, weights: Array) -> tuple[dict[str, Array], Array]:
+def _linear(values: Array, weights: Array) -> tuple[dict[str, Array], Array]:
     """Standardised columns, and the matrix that turns their coefficients into the covariates' own units."""
-    sds = values.std(axis=0)
-    data, rotation = _uncorrelated("linear", (values - weights @ values) / sds, weights)
+    centred = values - weights @ values
+    sds = np.sqrt(weights @ centred**2)
+    data, rotation = _uncorrelated("linear", centred / sds, weights)
     return data, rotation / sds[:, None]
+
+
+def regression_data(covariates: Array, weights: Array) -> dict[str, Array]:
+    data, units = _linear(covariates, weights)
+    return data | {"covariate_units": units}
 
 
 def trend_data(times: Array, weights: Array) -> dict[str, Array]:
@@ -129,8 +141,8 @@ def trend_data(times: Array, weights: Array) -> dict[str, Array]:
 
     The second derivative is then white noise, as it is for a cubic smoothing spline.
     """
-    frequencies = np.arange(1, min(len(times), MOST_WAVES) + 1)
+    frequencies = np.arange(1, min(slots_for(len(times)), MOST_WAVES) + 1)
     waves = np.sin(np.pi * np.outer(times, frequencies)) / frequencies**2
     line, root = np.column_stack([np.ones(len(times)), times]), np.sqrt(weights)[:, None]
     waves -= line @ np.linalg.lstsq(root * line, root * waves)[0]
-    return linear_data(times[:, None], weights)[0] | _uncorrelated("smooth", waves, weights)[0]
+    return _linear(times[:, None], weights)[0] | _uncorrelated("smooth", waves, weights)[0]

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 STRONG_EVIDENCE, SOME_EVIDENCE = 0.004, 0.05
 SMALLEST_GROUP = 30  # rows below which a group is checked only as part of the whole
+MOST_SUSPECTS = 20
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,23 @@ def verdict_for(p_value: float, finding: str) -> str:
     return f"The test set is consistent with a mixture of the labelled classes ({p_text(p_value)})."
 
 
+def _rough_fit(summary: Summary) -> tuple[Array, Array]:
+    """Each group's residual (G, D) from a mixture that is near it, and the covariance of its mean."""
+    shares, squares = summary.rough_moments(np.ones(summary.n_classes))
+    residuals, sizes = summary.test_means - shares @ summary.class_means, summary.sizes[:, None]
+    # Counts expected to be tiny have long tails, which a normal would take for contradictions.
+    tails = ((np.abs(residuals) / 3 + 0.5 / sizes) / sizes)[:, :, None] * np.eye(residuals.shape[1])
+    return residuals, summary.test_noise(shares) + summary.labelled_noise(squares) + tails
+
+
+def _suspects(summary: Summary, among: Array) -> Array:
+    """The few groups that a rough fit leaves furthest from a mixture; the exact distance is no greater."""
+    d, (residuals, noise) = summary.n_fitted, _rough_fit(summary)
+    residuals = residuals[among, :d, None]
+    distances = (residuals * np.linalg.solve(noise[among, :d, :d], residuals)).sum(axis=(1, 2))
+    return among[np.argsort(-distances)[:MOST_SUSPECTS]]
+
+
 def _nearest_mixture(summary: Summary) -> tuple[float, int, Array, Array]:
     """For one test set: the chi-square distance to the nearest mixture, its degrees of freedom, and the
     mixture's mean and covariance.
@@ -80,10 +98,7 @@ def _nearest_mixture(summary: Summary) -> tuple[float, int, Array, Array]:
     Each class held at zero adds a degree of freedom (Cox and Shi, 2023).
     """
     d, means, observed = summary.n_fitted, summary.class_means, summary.test_means[0]
-    shares, squares = summary.rough_moments(np.ones(summary.n_classes))
-    noise = (summary.test_noise(shares) + summary.labelled_noise(squares))[0]
-    # Counts expected to be tiny have long tails, which a normal would take for contradictions.
-    noise += np.diag(np.abs(observed - shares[0] @ means) / 3 + 0.5 / summary.sizes[0]) / summary.sizes[0]
+    noise = _rough_fit(summary)[1][0]
     gaps = means[:, :d] - observed[:d]
     distances = gaps @ np.linalg.solve(noise[:d, :d], gaps.T)
     # Minimising x' (D + c) x / 2 - c sum(x) over x >= 0 gives the simplex's minimum of x' D x, rescaled.
@@ -142,7 +157,7 @@ def check_summary(summary: Summary, groups: pd.Index | None) -> Check:
         if len(summary.cells) <= summary.n_classes and freedom == 1:
             misfit /= 2  # the counts can only overshoot on one side
         tests = [(misfit, 1.0, f"its rows {fault}")]
-        for g in large:
+        for g in _suspects(summary, large):
             own = _nearest_mixture(summary.select(g))
             tests.append(
                 (chdtrc(own[1], own[0]) if own[1] > 0 else 1.0, 1 / len(large), f"{place(g)} {fault}")

@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesquant.inputs.design import read_weights
 from bayesquant.mixture.draws import Draws
+from bayesquant.mixture.known_rows import total_evidence
 from bayesquant.mixture.routes import Evidence, sample_evidence
 from bayesquant.mixture.summary import diagonals, dirichlet_moments
 from bayesquant.posterior.check import Check, check_summary
@@ -178,7 +179,7 @@ class Posterior(Estimate):
         if self.analysis.pooling is not None or self.groups is None:
             draws = shares @ self.draws.reshape(len(self.draws), len(shares), -1)
         else:
-            whole = self.analysis.evidence.combined(shares)
+            whole = total_evidence(self.analysis.evidence, shares)
             draws = sample_evidence(whole, self.analysis.prior, "auto", self.analysis.seed).prevalence
         return Estimate("prevalence over all groups", draws, self.classes)
 
