@@ -161,11 +161,12 @@ def _content(
     }
 
 
-def _one_stands_out(draws: Array, level: float) -> bool:
-    """Whether any group departs from the rest, with Bonferroni's allowance for looking at them all."""
-    precisions = 1 / draws.var(axis=0)
-    gaps = draws - draws @ (precisions / precisions.sum())[:, None]
-    z = ndtri(1 - (1 - level) / (2 * draws.shape[1]))
+def _one_stands_out(draws: Array, largest: int, level: float) -> bool:
+    """Whether any group differs from the largest, with Bonferroni's allowance for looking at them all.
+
+    An average of the groups would be no yardstick: it adds up the prior's pull on each small one.
+    """
+    gaps, z = draws - draws[:, [largest]], ndtri(1 - (1 - level) / (2 * max(draws.shape[1] - 1, 1)))
     return bool((np.abs(gaps.mean(axis=0)) > z * gaps.std(axis=0)).any())
 
 
@@ -177,13 +178,15 @@ def _groups(posterior: Posterior, naive: Array, design: Design, level: float, k:
     table = _records(posterior, aligned, level)
     own = table.iloc[k :: len(posterior.classes)]
     shown = own if len(posterior.classes) == 2 else table
-    low, high = own.loc[own["mean"].idxmin()], own.loc[own["mean"].idxmax()]
+    low, high = own.iloc[[own["mean"].argmin(), own["mean"].argmax()]].to_dict("records")
     return {
         "count": len(own),
         "rows": shown.head(MOST_TABLE_ROWS).replace({np.nan: None}).to_dict("records"),
         "left_out": max(len(shown) - MOST_TABLE_ROWS, 0),
         "low": low,
         "high": high,
-        "differ": _one_stands_out(posterior.draws[:, :, k], level),
+        "differ": _one_stands_out(
+            posterior.draws[:, :, k], int(posterior.analysis.group_weights.argmax()), level
+        ),
         "figure": figures.of_groups(posterior, level, k, posterior.analysis.pooling is not None),
     }

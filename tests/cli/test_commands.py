@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesquant import BayesianQuantifier, Posterior, validation
+from bayesquant import BayesianQuantifier, Posterior, from_counts, pooling, validation
 from bayesquant.cli import demo
 from bayesquant.report import page
 
@@ -36,6 +36,23 @@ def test_estimate_learns_from_text(estimate, labelled, test):
         frame.assign(body=words + frame["weight"].map(" {}".format)).to_csv(name)
     spam = estimate("--text body").table.iloc[1]
     assert 0.05 < spam["lower"] < 0.2 < spam["upper"] < 0.4
+
+
+def test_trend_prints_and_reports_the_pooled_posterior(estimate, test, monkeypatch):
+    def stand_in(posterior):
+        """It has a week with no rows, as a pooled posterior may, and needs no compiling."""
+        weeks = posterior.groups.insert(2, pd.Timestamp("2024-01-22"))
+        counts = [[90, 10], [80, 20], [70, 30], [60, 40]]
+        return from_counts(
+            [[900, 0], [0, 900]], counts, groups=weeks, classes=posterior.classes, random_state=0
+        )
+
+    monkeypatch.setattr(pooling, "trend", stand_in)
+    table = estimate("--scores score --group week --trend --report r.html").table
+    np.testing.assert_allclose(table["mean"][1::2], [0.1, 0.2, 0.3, 0.4], atol=0.02)
+    assert Path("r.html").read_text("utf-8").count(">no rows<") == 1
+    test.assign(week="first").to_csv("test.csv")
+    assert "--trend needs dates" in estimate("--scores score --group week --trend").error
 
 
 def test_labels_stay_text_in_every_format(run, labelled, test):

@@ -28,6 +28,13 @@ EDITS = {
     "blank rows": lambda lines: [*lines[:5], "", "  ", "," * lines[0].count(","), *lines[5:], ""],
     "mixed line ends": lambda lines: [line + "\r" * (i % 2) for i, line in enumerate(lines)],
     "spaces": lambda lines: [line.replace(",", " , ") for line in lines],
+    "wrapped header": lambda lines: [
+        '"A\ntitle"',
+        "",
+        "",
+        lines[0].replace("size", '"size\n(kB)"'),
+        *lines[1:],
+    ],
     "header case": lambda lines: [lines[0].upper(), *lines[1:]],
     "last separator": lambda lines: [f"{line}," for line in lines],
     "total": lambda lines: [*lines, "Total,0.5,1,9000" + "," * (lines[0].count(",") - 3)],

@@ -84,6 +84,11 @@ def test_groups_are_said_to_differ_only_when_they_do(path, last, finding):
     assert text.endswith(f"{(parts[-1][:, 1] > 0.5).mean():.1%}")
 
 
+def test_numbered_groups_keep_their_names(path):
+    write_report(fitted(classes=(0, 1)), scored(200, [0.8, 0.2], 1)[0], path, groups=np.arange(200) % 2 + 7)
+    assert "in “7”" in words(path, "groups")
+
+
 def test_a_failed_check_comes_before_the_estimate(path):
     with pytest.warns(AssumptionWarning):
         write_report(fitted(), np.full((500, 2), 0.5), path)
