@@ -5,6 +5,7 @@ Run `python benchmarks/validation.py` for all of it, or name parts: study, scale
 
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from scipy import stats
 from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from bayesquant import BayesianQuantifier
+from bayesquant import AssumptionWarning, BayesianQuantifier
 from bayesquant import validation as v
 
 QUIET: dict[str, Any] = {"random_state": 0, "progress": False}
@@ -124,6 +125,7 @@ def sbc() -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", AssumptionWarning)  # among so many test sets, a few raise it by chance
     parts = {part.__name__: part for part in (study, scale, bound, plans, verdicts, sbc)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}: {parts[name].__doc__}", flush=True)

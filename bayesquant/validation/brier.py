@@ -50,7 +50,7 @@ def brier_score(source: Any, prevalence: Any = None) -> Table:
     ):
         eta, mass = nodes.probabilities(shares), nodes.masses * shares
         total = mass.sum(axis=1)
-        scores = (total @ eta**2) - 2 * (mass * eta).sum(axis=0) + shares
+        scores = (mass * (1 - eta) ** 2 + (total[:, None] - mass) * eta**2).sum(axis=0)
         errors = np.zeros((1, len(shares)))
         if nodes.labels is not None:
             losses = (np.eye(len(shares))[nodes.labels] - eta) ** 2

@@ -173,7 +173,8 @@ def _advice(
         return f"{parts[option]['width'].to_numpy()[counted].max():.3g}"
 
     def rows(option: str) -> str:
-        return f"{parts[option]['test_rows'].iloc[0]:,} test rows"
+        size = parts[option]["test_rows"].iloc[0]
+        return "1 test row" if size == 1 else f"{size:,} test rows"
 
     reached = {option: part["reachable"].all() for option, part in parts.items()}
     if not any(reached.values()):

@@ -164,6 +164,7 @@ def test_bad_feature_sets_are_named(table, sets, message):
     ("population", "q", "labelled", "width"),
     [(v.Binormal(2), [0.8, 0.2], 500, 0.07), (v.GaussianClasses(4, 2.5), [0.1, 0.2, 0.3, 0.4], 300, 0.065)],
 )
+@pytest.mark.filterwarnings("ignore::bayesquant.AssumptionWarning")  # a few test sets raise it by chance
 def test_a_planned_design_gives_the_target_width(population, q, labelled, width):
     rng = np.random.default_rng(0)
     scores, y = scored(population, [labelled] * len(q), rng)
