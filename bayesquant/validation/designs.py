@@ -113,6 +113,9 @@ class Planner:
             scores[rows], labels[rows]
         )
 
+        if len(getattr(densities.scorer, "models", ())) > 1:
+            scores = np.stack([scores] * 2, axis=1)  # several views of a row mark it as cross-fitted
+
         expected, ratios = forecast.widths(n, counts), []
         for _ in range(max(120 // len(counts), 8)):
             sizes = rng.multinomial(n, forecast.prevalence)

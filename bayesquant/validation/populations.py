@@ -83,7 +83,9 @@ class Normals(Population):
             return Nodes.exact(
                 self.classes, quadrature.continuous_masses([stats.norm(m) for m in means[:, 0]])
             )
-        return Nodes.exact(self.classes, quadrature.gaussian_masses(means), quadrature.SOBOL_TOLERANCE)
+        return Nodes.exact(
+            self.classes, quadrature.gaussian_masses(means), quadrature.sobol_tolerance(len(means))
+        )
 
     def _mle_variance(self, shares: Array) -> Array:
         return bound_per_row(self.nodes, shares)[0]

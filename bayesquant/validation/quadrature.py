@@ -12,7 +12,6 @@ from bayesquant.support.types import Array
 TAILS = 0.01 * 0.5 ** np.arange(1, 50)
 MOST_PANELS, MOST_POINTS = 20_000, 2_000_000
 SOBOL_POINTS = 2**17  # over all classes
-SOBOL_TOLERANCE = 3e-3
 
 
 def _checked(masses: Array) -> Array:
@@ -61,6 +60,11 @@ def discrete_masses(distributions: Sequence[Any]) -> Array:
         raise ValueError(f"The distributions take more than {MOST_POINTS:,} values, too many to sum over.")
     values = np.unique(np.concatenate([np.arange(low, high + 1) for low, high in ends]))
     return _checked(np.column_stack([d.pmf(values) for d in distributions]))
+
+
+def sobol_tolerance(n_classes: int) -> float:
+    """About the relative error of `gaussian_masses`, judged against a rule with eight times the points."""
+    return min(5e-5 * n_classes**2, 0.2)
 
 
 def gaussian_masses(means: Array) -> Array:

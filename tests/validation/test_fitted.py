@@ -181,6 +181,20 @@ def test_a_planned_design_gives_the_target_width(population, q, labelled, width)
         assert np.mean(widths, axis=0).max() == pytest.approx(width, rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::bayesquant.AssumptionWarning")
+def test_a_plan_holds_for_a_cross_fitted_estimator_whose_labels_are_the_limit():
+    population = v.Binormal(2)
+    quantifier = BayesianQuantifier(LinearDiscriminantAnalysis(), random_state=0).fit(
+        *population.sample(0.5, 600, 0)
+    )
+    n = v.plan(quantifier, 0.085, 0.3)["test_rows"][0]
+    widths = [
+        np.diff(quantifier.posterior(population.sample(0.3, n, seed)[0]).interval()) for seed in range(1, 9)
+    ]
+    assert n > 1500
+    assert np.mean(widths) == pytest.approx(0.085, rel=0.04)
+
+
 def test_a_plan_splits_labels_well_between_the_classes_when_test_rows_cannot_do_it():
     found = v.plan(fitted(*scored(v.Binormal(2), [150, 150], np.random.default_rng(0))), 0.04, 0.15, n=500)
     both = found[found["option"] == "both"]

@@ -66,7 +66,8 @@ def test_few_labels_widen_the_posterior_and_break_the_plain_mixture():
         for error in (True, False)
     )
     assert honest["asymptotic_variance"][0] > 4 * honest["bound"][0]
-    assert honest["posterior_variance"][0] == pytest.approx(honest["asymptotic_variance"][0], rel=0.3)
+    # The posterior also allows for cross-fitting and for unseen tails, which the theory leaves out.
+    assert 0.85 < honest["posterior_variance"][0] / honest["asymptotic_variance"][0] < 1.6
     assert is_within(honest, "posterior_mean_variance", honest["asymptotic_variance"])
     assert honest["coverage"][0] > 0.86
     assert plain["coverage"][0] < 0.8
