@@ -89,8 +89,8 @@ class BayesianQuantifier(BaseEstimator):
         self.seed_, self.densities_, self.description_ = seed, densities, densities.scorer.description
         self.labelled_sample_ = LabelledSample.of(X, densities.labels, seed)
         self.classes_ = densities.classes.to_numpy()
-        vars(self).pop("n_features_in_", None)
-        vars(self).pop("feature_names_in_", None)
+        for stale in {"n_features_in_", "feature_names_in_"} & set(vars(self)):
+            delattr(self, stale)
         names, width = densities.layout.names, densities.layout.width
         if width is not None:
             self.n_features_in_ = width
@@ -149,7 +149,7 @@ class BayesianQuantifier(BaseEstimator):
         return check_features(self.densities_, self.labelled_sample_, rows, self.seed_)
 
     def model(self, X: Any, *, sample_weight: Any = None, labels: Any = None) -> "pm.Model":
-        """The row-by-row mixture as a PyMC model, to sample or extend. Its variable `prevalence` has dim `class`."""
+        """The row-by-row mixture as a PyMC model, to sample or extend. `prevalence` has dim `class`."""
         rows, classes = self._rows(X), self.densities_.classes
         design = read_design(classes, None, sample_weight, labels)
         return build_model(

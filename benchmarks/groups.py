@@ -87,7 +87,7 @@ def coverage(scale):
     for name in MODELS:
         source = pool(name)
         for n_labelled in (200, 2000):
-            for _ in range(round(scale * (200 if name in TWO_CLASSES else 50))):
+            for _ in range(round(scale * (160 if name in TWO_CLASSES else 30))):
                 quantifier = source.quantifier(n_labelled, rng)
                 counting = source.quantifier(n_labelled, rng, predicted_labels=True)
                 cases = [
@@ -156,7 +156,7 @@ def pooled_against_separate(cases):
 
 def trend(scale):
     def cases(rng):
-        for n_labelled, repeats in ((2000, 20), (200, 10)):
+        for n_labelled, repeats in ((2000, 15), (200, 12)):
             for name in TWO_CLASSES:
                 for _ in range(round(scale * repeats)):
                     source, truth = pool(name), smooth_truth(rng, 2)
@@ -170,7 +170,7 @@ def pooling_models(scale):
     """Twenty groups of 10 to 3,000 rows, whose log odds follow a covariate with some scatter."""
 
     def cases(rng):
-        for name, repeats in (("phoneme", 15), ("satimage", 4)):
+        for name, repeats in (("phoneme", 15), ("satimage", 6)):
             source = pool(name)
             for _ in range(round(scale * repeats)):
                 x, k = pd.Series(rng.normal(size=20), name="x"), source.n_classes
@@ -178,7 +178,8 @@ def pooling_models(scale):
                 truth = softmax(logits + rng.normal(0, 0.15, (20, k)), axis=1)
                 sizes = np.geomspace(10, 3000, 20).astype(int)
                 posterior = grouped(source, source.quantifier(1000, rng), truth, sizes, rng)
-                yield {"task": name, "model": "partial"}, truth, posterior, pooling.partial_pooling
+                if k == 2:
+                    yield {"task": name, "model": "partial"}, truth, posterior, pooling.partial_pooling
                 yield (
                     {"task": name, "model": "regression"},
                     truth,

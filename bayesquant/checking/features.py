@@ -13,6 +13,7 @@ from bayesquant.checking.residuals import ScoredRows
 from bayesquant.checking.samples import LabelledSample, sample_test_rows
 from bayesquant.densities.discrete import DiscreteOutputs
 from bayesquant.densities.fitted import Densities
+from bayesquant.densities.precomputed import Precomputed, checked_probabilities
 from bayesquant.inputs.design import Design
 from bayesquant.inputs.rows import Rows
 from bayesquant.mixture.moments import responsibilities
@@ -46,7 +47,7 @@ class FeatureCheck(Check):
 
     @property
     def moved(self) -> list[Any]:
-        """The features that moved, the furthest first. By chance alone it is empty 95% of the time or more."""
+        """The features that moved, the furthest first. If none did, it is empty 95% of the time or more."""
         return _moved(self.table)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -126,6 +127,19 @@ def _finding(table: pd.DataFrame) -> str:
     )
 
 
+def _indicators(
+    densities: Densities, labelled: LabelledSample, pieces: list[tuple[Array, Any]]
+) -> Indicators:
+    if not isinstance(densities.scorer, Precomputed):
+        return Indicators.of(labelled.rows, [block for _, block in pieces], densities.layout.names)
+    # The same probabilities can come in several layouts, so they are compared as read.
+    shown = slice(1 if len(densities.classes) == 2 else 0, None)
+    scores = [densities.scorer.score(block).mean(axis=1, keepdims=True) for _, block in pieces]
+    test = [checked_probabilities(part, np.arange(len(part)))[:, shown] for part in scores]
+    names = [f"probability of {label}" for label in densities.classes[shown]]
+    return Indicators.of(densities.labelled_scores[labelled.positions, shown], test, names)
+
+
 def check_features(densities: Densities, labelled: LabelledSample, rows: Rows, seed: int) -> FeatureCheck:
     rng = np.random.default_rng(seed)
     pieces = sample_test_rows(rows, labelled.limit, rng)
@@ -147,10 +161,11 @@ def check_features(densities: Densities, labelled: LabelledSample, rows: Rows, s
             ]
         ),
     )
-    indicators = Indicators.of(labelled.rows, blocks, densities.layout.names)
+    indicators = _indicators(densities, labelled, pieces)
     table, quick = _singly(indicators, scored), check_summary(summary, None)
-    is_bare = isinstance(densities.scorer, DiscreteOutputs)
-    if table.empty or (is_bare and len(densities.scorer.outputs) <= len(prevalence) and not quick.objects):
+    scorer = densities.scorer
+    is_bare = isinstance(scorer, DiscreteOutputs) and len(scorer.outputs) <= len(prevalence)
+    if table.empty or (is_bare and not quick.objects):
         reason = (
             "no feature varies" if table.empty else "the rows hold no more outputs than there are classes"
         )

@@ -106,7 +106,7 @@ def _cuts(values: Array, prefix: str) -> Iterator[tuple[str, Array]]:
         cut = np.quantile(present, share, method="lower")
         if cut == present.max() > present.min():
             cut = present[present < cut].max()
-        if (below := np.count_nonzero(present <= cut)) not in seen:
+        if (below := int((present <= cut).sum())) not in seen:
             seen.add(below)
             is_low = below < len(present) / 2
             yield (

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from bayesquant.support.types import Array
 
+OVERSHOOT = 0.1  # how far below zero an estimated share may go
 OVERALL_WORTH = 2.0  # rows' worth of belief that a class varies as much as all rows do
 
 
@@ -53,7 +54,9 @@ class ScoredRows:
         noise = (centred.T * (by_label @ noise_weights(rough))) @ centred + 1e-9 * np.eye(n_classes)
         seen = score_means.T @ spread
         gain = np.linalg.solve(seen @ score_means + noise, seen).T
-        shares = rough + gain @ (rough - rough @ score_means)
+        step = gain @ (rough - rough @ score_means)
+        # Scores that no mixture gives would send the shares far out of range, where any misfit is excused.
+        shares = rough + step / max(1, (-step / (rough + OVERSHOOT)).max())
         slopes, unresolved = gain.T @ class_means, (np.eye(n_classes) - gain @ score_means.T).T @ class_means
         squares = values.power(2)
 

@@ -1,4 +1,4 @@
-"""The exact discrete model: each class has a Dirichlet distribution over J outputs, and test counts mix them."""
+"""The exact discrete model: each class has Dirichlet rates of J outputs, and test counts mix them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ MOST_STEPS = 3e7  # the fast route's budget, in cells visited; NUTS takes over b
 
 
 def output_concentrations(labelled: Array) -> Array:
-    """Labelled counts (K, J) plus a prior worth two rows a class; one row a cell would swamp small classes."""
+    """Labelled counts (K, J) plus a prior worth two rows a class; one a cell would swamp small classes."""
     return labelled + 2 / labelled.shape[1]
 
 
@@ -69,7 +69,7 @@ class Counts:
 
 
 def _swaps(concentrations: Array) -> Array:
-    """(class, other class, output) for each cell that matters, paired with the class most likely to give that output."""
+    """(class, the class likeliest to give the output, output) for each cell that matters."""
     rates = concentrations / concentrations.sum(axis=1, keepdims=True)
     classes, outputs = np.nonzero((concentrations >= 1) | (concentrations.size <= 400))
     likeliest = rates.argmax(axis=0)[outputs]
@@ -113,7 +113,7 @@ def _sample_one(
 
 
 def sample_counts(counts: Counts, prior: Array, sampler: str, rng: np.random.Generator) -> Draws:
-    """With groups, the output rates are drawn given all of them as one test set, then each group given those."""
+    """The output rates are drawn given all groups as one test set, then each group given those."""
     n_classes = len(prior)
     n_draws = draw_count(counts.n_groups, n_classes)
     if counts.n_groups == 1:

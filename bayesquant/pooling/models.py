@@ -23,8 +23,10 @@ from bayesquant.mixture.models import Data, hold
 from bayesquant.pooling.likelihood import observe_groups, shared_rates
 from bayesquant.support.types import Array
 
-COEFFICIENT_SD = 1.5  # in log odds, for one standard deviation of a covariate
-WIGGLE_SCALE = 2.0
+# Scales, in log odds, have wide log-normal priors. One that is flat near zero would favour whichever density
+# error puts prevalence near 0 or 1, where a large scale shows least.
+SCALE_LOG_SD = 1.25
+TYPICAL_COEFFICIENT, TYPICAL_WIGGLE = 0.5, 2.0  # the former for one standard deviation of a covariate
 DEPARTURE_FREEDOM = 4  # tails heavy enough that one group's real shock is not pooled away
 
 # The variables that a pooled posterior keeps. With two classes a scale has no dimension.
@@ -124,9 +126,12 @@ def pooling_model(data: Data, labels: dict[str, Sequence[Any]] | None = None) ->
             values = pt.special.softmax(log_odds @ held["other_classes"], axis=-1)
             return pm.Deterministic(name, values, dims=("group", "class")[-log_odds.ndim :])
 
+        def scale(name: str, median: Any) -> Any:
+            return pm.LogNormal(name, pt.log(median), SCALE_LOG_SD, dims=by_class)
+
         rates = shared_rates(held)
         rough, variance = _rough_log_odds(held, rates)
-        spread = pm.HalfStudentT("spread", 3, held["spread_scale"], dims=by_class)
+        spread = scale("spread", held["typical_spread"])
         scattered = variance + (spread**2 if by_class is None else spread**2 @ held["contrasts"] ** 2)
 
         def projected(term: str) -> tuple[Any, Any]:
@@ -135,7 +140,7 @@ def pooling_model(data: Data, labels: dict[str, Sequence[Any]] | None = None) ->
         expected = _level(held, *projected("level"))
         shares("level", expected)
         if "linear_columns" in held:
-            sd = COEFFICIENT_SD if by_class is None else pt.full(n_classes, COEFFICIENT_SD / np.sqrt(2))
+            sd = scale("coefficient_scale", TYPICAL_COEFFICIENT)
             slopes = _effects("linear", pm.Normal, sd, *projected("linear"), held)
             expected = expected + held["linear_columns"] @ slopes
             if "covariate_units" in held:
@@ -144,7 +149,7 @@ def pooling_model(data: Data, labels: dict[str, Sequence[Any]] | None = None) ->
                     "coefficient", effects[:, 1:] - effects[:, :1], dims=("covariate", "contrast")
                 )
         if "smooth_columns" in held:
-            wiggle = pm.HalfStudentT("wiggle", 3, WIGGLE_SCALE, dims=by_class)
+            wiggle = scale("wiggle", TYPICAL_WIGGLE)
             expected += held["smooth_columns"] @ _effects(
                 "smooth", pm.Normal, wiggle, *projected("smooth"), held
             )

@@ -49,7 +49,7 @@ def _equivalent_outputs(summary: Summary) -> Outputs:
     overall = summary.whole.rough_moments(np.ones(summary.n_classes))[0][0]
     whitening = np.linalg.inv(square_root(np.tensordot(overall, squares, 1)))
 
-    # Any rotation matches the overall covariance. The one that makes each class's diagonal matches theirs too.
+    # Any rotation matches the overall covariance. The one that makes each class's diagonal fits theirs too.
     whitened, rotation = overall[:, None, None] * (whitening @ squares @ whitening), np.eye(d + 1)
     for _ in range(100):
         turned = whitened @ rotation

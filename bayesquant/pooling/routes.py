@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MOST_CLASSES, MOST_CELLS = 50, 20_000
-SPREAD_SCALE, SPREAD_ABOUT_TREND = 1.0, 0.3  # in log odds
+TYPICAL_SPREAD, SPREAD_ABOUT_TREND = 0.3, 0.07  # in log odds
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,10 @@ class _Pooling:
         positions[self.analysis.evidence.n_groups :] = -1
         evidence = take_groups(self.analysis.evidence, positions)
         weights = terms.group_weights(evidence.summary.sizes + evidence.known_counts.sum(axis=1))
-        columns = {"level_projection": weights, "spread_scale": np.array(SPREAD_SCALE)}
+        columns = {"level_projection": weights, "typical_spread": np.array(TYPICAL_SPREAD)}
         if self.times is not None:
             columns |= terms.trend_data(self.times[positions], weights)
-            columns["spread_scale"] = np.array(SPREAD_ABOUT_TREND)
+            columns["typical_spread"] = np.array(SPREAD_ABOUT_TREND)
         if self.covariates is not None:
             columns |= terms.regression_data(self.covariates.to_numpy()[positions], weights)
         outputs = as_outputs(evidence)
@@ -109,8 +109,8 @@ def _pooled(
 def _check_size(n_groups: int, n_classes: int) -> None:
     if n_classes > MOST_CLASSES or n_groups * n_classes > MOST_CELLS:
         raise ValueError(
-            f"Pooling takes at most {MOST_CLASSES} classes, and {MOST_CELLS:,} groups times classes; there are "
-            f"{n_groups:,} groups of {n_classes} classes. Use coarser groups, or merge classes."
+            f"Pooling takes at most {MOST_CLASSES} classes, and {MOST_CELLS:,} groups times classes; "
+            f"there are {n_groups:,} groups of {n_classes} classes. Use coarser groups, or merge classes."
         )
 
 
@@ -165,7 +165,7 @@ def partial_pooling(posterior: Posterior) -> Posterior:
 
 
 def trend(posterior: Posterior, times: Any = None) -> Posterior:
-    """Pool groups about a smooth curve in time. The data set how smooth it is, and how closely they follow it.
+    """Pool groups about a smooth curve in time. The data set its smoothness, and their scatter.
 
     Parameters
     ----------

@@ -36,7 +36,12 @@ def _as_numbers(times: pd.Index) -> Array | None:
 
 def read_times(groups: pd.Index, times: Any) -> tuple[pd.Index, Array]:
     """Every group of the trend in order of time, and those times scaled to run from 0 to 1."""
-    if isinstance(times, Mapping) or (isinstance(times, pd.Series) and groups.isin(times.index).all()):
+    if times is not None and not pd.api.types.is_list_like(times):
+        raise TypeError(
+            f"times must be a list of the groups, or a mapping from group to time, not {times!r}."
+        )
+    is_by_group = isinstance(times, pd.Series) and not isinstance(times.index, pd.RangeIndex)
+    if isinstance(times, Mapping) or is_by_group:
         by_group = dict(times.items())
         names = pd.Index(list(by_group), tupleize_cols=False)
         values = _as_numbers(pd.Index(list(by_group.values())))
@@ -57,11 +62,12 @@ def read_times(groups: pd.Index, times: Any) -> tuple[pd.Index, Array]:
             values = np.arange(len(names), dtype=float)
     if not names.is_unique:
         raise ValueError(f"times names group {_named(names[names.duplicated()])} more than once.")
-    if (absent := groups.get_indexer(names)).max(initial=-1) < 0 or (absent >= 0).sum() < len(groups):
-        raise ValueError(f"times lacks group {_named(groups[~groups.isin(names)])}; it has {listed(names)}.")
+    has_rows = groups.get_indexer(names) >= 0
+    if has_rows.sum() < len(groups):
+        raise ValueError(f"times lacks group {listed(groups[~groups.isin(names)])}; it has {listed(names)}.")
     if not np.isfinite(values).all():
         raise ValueError(f"The time of group {_named(names[~np.isfinite(values)])} is missing or infinite.")
-    if len(np.unique(values[absent >= 0])) < 3:
+    if len(np.unique(values[has_rows])) < 3:
         raise ValueError("A trend needs groups at three times or more. For two, use posterior.difference.")
     order = np.argsort(values, kind="stable")
     return names[order].rename("group"), (values[order] - values.min()) / np.ptp(values)
@@ -69,7 +75,7 @@ def read_times(groups: pd.Index, times: Any) -> tuple[pd.Index, Array]:
 
 def read_covariates(groups: pd.Index, covariates: Any) -> pd.DataFrame:
     """A row of numbers for each group. A column of categories becomes indicators for all but the first."""
-    if not isinstance(covariates, pd.DataFrame | pd.Series | Mapping):
+    if not isinstance(covariates, pd.DataFrame | pd.Series):
         raise TypeError(
             "covariates must be a DataFrame or a Series indexed by group, so that rows are matched by name; "
             f"got {type(covariates).__name__}."

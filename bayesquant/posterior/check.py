@@ -31,7 +31,7 @@ class Check:
     verdict
         What that means, in words.
     table
-        The share of test rows `observed` in each cell, the share `expected`, and the `sd` of their difference.
+        The share of test rows `observed` in each cell, the share `expected`, and the `sd` of their gap.
     """
 
     p_value: float
@@ -107,7 +107,7 @@ def _nearest_mixture(summary: Summary) -> tuple[float, int, Array, Array]:
         distances + c + np.diag(1e-10 * (np.diag(distances) + c)), np.full(len(means), c)
     )
     nearest /= nearest.sum()
-    return nearest @ distances @ nearest, d + 1 - np.count_nonzero(nearest), nearest @ means, noise
+    return nearest @ distances @ nearest, d + 1 - int(np.count_nonzero(nearest)), nearest @ means, noise
 
 
 def _spare_predictions(summary: Summary) -> tuple[Array, Array]:
@@ -123,7 +123,7 @@ def _spare_predictions(summary: Summary) -> tuple[Array, Array]:
 
 
 def _z_scores(observed: Array, expected: Array, variance: Array) -> Array:
-    """For means of values in [0, 1], which are skewed near the ends: the milder of two normal approximations."""
+    """For means of values in [0, 1], skewed near the ends: the milder of two normal approximations."""
     sd, rate = np.sqrt(np.maximum(variance, 1e-18)), np.clip(expected, 1e-6, 1 - 1e-6)
     gap = np.arcsin(np.sqrt(np.clip(observed, 0, 1))) - np.arcsin(np.sqrt(rate))
     # An expected share near zero is itself uncertain by its sd.

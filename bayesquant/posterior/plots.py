@@ -76,7 +76,7 @@ def _density(estimate: "Estimate", level: float, shown: list[int], ax: Axes | No
 
 
 def _draw_intervals(names: Any, series: Any, limits: Any, ax: Axes | None) -> Axes:
-    """A row for each name, with an interval for each series. `limits` is mean, lower and upper, each (names, series)."""
+    """A row for each name. `limits` is mean, lower and upper, each (names, series)."""
     mean, lower, upper = limits
     ax = axes(ax, (6.4, float(np.clip(1.2 + len(names) * (0.16 + 0.07 * len(series)), 2, 24))))
     for j, label in enumerate(series):

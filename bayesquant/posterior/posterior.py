@@ -82,7 +82,7 @@ class Posterior(Estimate):
         return table
 
     def check(self) -> Check:
-        """Test whether the test set is a mixture of the labelled classes, allowing for the labelled set's noise."""
+        """Test whether the test set is a mixture of the labelled classes, allowing for their noise."""
         return self._check
 
     @cached_property

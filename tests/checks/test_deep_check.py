@@ -145,5 +145,11 @@ def test_precomputed_outputs():
     rng = np.random.default_rng(7)
     quantifier = BayesianQuantifier("precomputed", random_state=0).fit(expit(rng.normal(4 * y - 2)), y)
     assert quantifier.check(expit(rng.normal(0, 0.3, 300))).objects
+    usual = expit(rng.normal(4 * y - 2))
+    assert (
+        quantifier.check(np.column_stack([1 - usual, usual])).p_value
+        == quantifier.check(usual).p_value
+        > 0.05
+    )
     with pytest.raises(ValueError, match="row 3"):
         quantifier.check(np.array([0.1, 0.2, 0.3, np.nan]))

@@ -1,4 +1,4 @@
-"""One model is compiled and sampled. The rest are evaluated in PyTensor's Python mode, which needs no compile."""
+"""One model is compiled and sampled. The rest run in PyTensor's Python mode, with no compile."""
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,8 @@ def at_the_mode(monkeypatch, python_mode):
     def sample(build, data, n_draws, rng, watched):
         model = build(data)
         shape = () if len(data["prior"]) == 2 else len(data["prior"])
-        scales = {"spread": np.full(shape, 0.03), "wiggle": np.full(shape, 3.0)}
-        model = pm.do(model, {name: value for name, value in scales.items() if name in model})
+        scales = {"spread": 0.03, "wiggle": 3.0, "coefficient_scale": 1.0}
+        model = pm.do(model, {name: np.full(shape, value) for name, value in scales.items() if name in model})
         start = DictToArrayBijection.map({v.name: np.zeros(v.type.shape) for v in model.value_vars})
         both = model.compile_fn([model.logp(), model.dlogp()], inputs=model.value_vars)
 
@@ -68,7 +68,7 @@ def grouped(truth, size, rng, groups=None, **arguments):
 def test_partial_pooling_matches_importance_sampling_of_the_plain_hierarchy(tmp_path):
     test = np.array([[4, 1], [14, 6], [20, 20], [45, 15]])
     rng, n = np.random.default_rng(0), 600_000
-    level, spread = rng.beta(3, 2, (n, 1)), np.abs(rng.standard_t(3, (n, 1)))
+    level, spread = rng.beta(3, 2, (n, 1)), rng.lognormal(np.log(0.3), 1.25, (n, 1))
     shares = expit(logit(level) + spread * rng.standard_t(4, (n, 4)))
     false, true = (rng.beta(row[1] + 1, row[0] + 1, (n, 1)) for row in LABELLED)
     weights = stats.binom.pmf(test[:, 1], test.sum(axis=1), false + shares * (true - false)).prod(axis=1)
@@ -193,7 +193,7 @@ def test_times(groups, times, order, expected):
     [
         (["Apr", "Feb", "Jan"], None, "order in time is unknown"),
         ([1, 2], None, "three times or more"),
-        ([1, 2, 3], [1, 2, 4], "lacks group '3'"),
+        ([1, 2, 3], [1, 2, 4], "lacks group 3"),
         ([1, 2, 3], [1, 2, 3, 3], "more than once"),
         ([1, 2, 3], {1: 0, 2: np.nan, 3: 1}, "group '2' is missing"),
     ],
