@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bayesquant.comparison.plan import read_count
 from bayesquant.densities.discrete import DiscreteOutputs
 from bayesquant.densities.fitted import Densities, fit_densities
 from bayesquant.densities.precomputed import checked_probabilities
@@ -18,8 +17,11 @@ from bayesquant.inputs.settings import read_seed
 from bayesquant.mixture.testset import BLOCK_ROWS
 from bayesquant.posterior.estimate import Estimate
 from bayesquant.support.types import Array, Seed
+from bayesquant.validation.settings import read_count
 
-FEWEST_RESAMPLES = 20
+
+def read_resamples(n_resamples: Any) -> int:
+    return read_count(n_resamples, "n_resamples", least=20, most=100_000)
 
 
 def score_rows(densities: Densities, X: Any) -> Array:
@@ -130,7 +132,7 @@ class Baseline(BaseEstimator):
         Their `interval()` is the bootstrap interval. The classifier stays as it was fitted: all that is
         learnt from its held-out scores is learnt again. No bootstrap sees a method's bias.
         """
-        n_resamples = read_count(n_resamples, "n_resamples", FEWEST_RESAMPLES)
+        n_resamples = read_resamples(n_resamples)
         scores = self.classify(X)
         n_rows, n_models, n_classes = scores.shape
         rng = np.random.default_rng([self.seed_, 1])

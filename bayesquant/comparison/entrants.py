@@ -17,6 +17,7 @@ from bayesquant.comparison.fingerprints import fingerprint
 from bayesquant.comparison.methods import ACC, CC, EMQ, PACC, PCC, SMM, DyS, KDEyML
 from bayesquant.inputs.labels import read_partial_labels
 from bayesquant.inputs.rows import count_rows
+from bayesquant.inputs.settings import read_prior, read_sampler
 from bayesquant.posterior import intervals
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.text import listed
@@ -57,7 +58,7 @@ def _read_method(method: Any, estimator: Any) -> tuple[str, Any]:
     return type(method).__name__, clone(method) if is_ours(method) else method
 
 
-def read_methods(methods: Any, estimator: Any) -> dict[str, Any]:
+def read_methods(methods: Any, estimator: Any, classes: pd.Index) -> dict[str, Any]:
     """Methods by name, from a mapping or a list of names and objects. Named ones use `estimator`."""
     if methods is None:
         methods = METHODS
@@ -74,6 +75,10 @@ def read_methods(methods: Any, estimator: Any) -> dict[str, Any]:
         raise ValueError(
             f"More than one method is called {listed(repeated)}. Pass a mapping from name to method."
         )
+    for _, method in pairs:
+        if isinstance(method, BayesianQuantifier):
+            read_prior(method.prior, classes)
+            read_sampler(method.sampler)
     return dict(pairs)
 
 
@@ -90,7 +95,7 @@ def sharing_groups(methods: dict[str, Any]) -> list[list[str]]:
 
 
 def seeded_copy(method: Any, seed: int) -> Any:
-    """A copy with its unset seeds set. A clone would not do: it forgets a pre-trained classifier's training."""
+    """A copy with its unset seeds set. A clone would forget a pre-trained classifier's training."""
     twin = copy.deepcopy(method)
     with suppress(AttributeError):  # not every object with fit and predict has working parameters
         settings = twin.get_params().items()

@@ -53,7 +53,7 @@ def _content(value: Any) -> Any:
         return _content([value.co_code, value.co_names, value.co_consts])
     if isinstance(value, partial):
         return _content([value.func, value.args, value.keywords])
-    if not isinstance(value, type) and hasattr(value, "__dict__"):
-        if hasattr(value, "fit") or hasattr(value, "transform") or is_dataclass(value):
-            return type(value).__module__, type(value).__qualname__, _content(vars(value))
+    is_model = hasattr(value, "fit") or hasattr(value, "transform") or is_dataclass(value)
+    if is_model and not isinstance(value, type) and hasattr(value, "__dict__"):
+        return type(value).__module__, type(value).__qualname__, _content(vars(value))
     return value

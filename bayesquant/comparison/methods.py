@@ -9,12 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from bayesquant.comparison.baseline import Baseline
-from bayesquant.comparison.plan import read_count
 from bayesquant.comparison.solvers import hellinger_mix, least_squares_mix
 from bayesquant.densities.discrete import tabulate
 from bayesquant.densities.recalibration import Recalibration
 from bayesquant.mixture.mode import mixture_mode
 from bayesquant.support.types import Array, Seed
+from bayesquant.validation.estimators import MeanMatcher
+from bayesquant.validation.settings import read_count
 
 KERNEL_BLOCK = 2**17  # kernel values at a time, which stay in the processor's cache
 DENSITY_BLOCK = 2**23  # resampled densities at a time
@@ -70,11 +71,22 @@ class PACC(Baseline):
 
 
 class SMM(PACC):
-    """Sample mean matching: solves for the mix whose mean probabilities are the test set's, then clips it."""
+    """Sample mean matching: solves for the mix whose mean probabilities are the test set's, then clips it.
+
+    For two classes it equals `PACC`. For more, they differ where the solution leaves the simplex.
+    """
+
+    def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
+        """The estimate from a row that is certain of each class. Any other row's is a mix of those."""
+        matcher = MeanMatcher.of(super()._learn(scores, labels, rows))
+        return 1 / scores.shape[1] + (np.eye(scores.shape[1]) - matcher.centre) @ matcher.slopes
 
     def _estimate(self, learnt: Array, features: Array, weights: Array) -> Array:
-        q = np.maximum(np.linalg.lstsq(learnt.T, weights.dot(features))[0], 0)
-        return q / q.sum()
+        q = weights.dot(features).dot(learnt)
+        if min(q.tolist()) < 0:
+            q = np.maximum(q, 0)
+            q /= q.sum()
+        return q
 
 
 class EMQ(Baseline):
@@ -163,17 +175,17 @@ class DyS(Baseline):
         self.n_bins = n_bins
 
     def _check_settings(self) -> None:
-        if read_count(self.n_bins, "n_bins", least=2) > 1000:
-            raise ValueError(f"n_bins can be at most 1,000, not {self.n_bins:,}.")
+        read_count(self.n_bins, "n_bins", least=2, most=1000)
 
     def _features(self, scores: Array) -> Array:
         """Each row's bin in each histogram, numbered through all the histograms."""
         channels = scores[:, 1:] if scores.shape[1] == 2 else scores
-        bins = np.minimum((channels * self.n_bins).astype(np.intp), self.n_bins - 1)
-        return bins + self.n_bins * np.arange(channels.shape[1])
+        n_bins = int(self.n_bins)
+        bins = np.minimum((channels * n_bins).astype(np.intp), n_bins - 1)
+        return bins + n_bins * np.arange(channels.shape[1])
 
     def _histogram(self, bins: Array, weights: Array) -> Array:
-        return np.bincount(bins.ravel(), np.repeat(weights, bins.shape[1]), self.n_bins * bins.shape[1])
+        return np.bincount(bins.ravel(), np.repeat(weights, bins.shape[1]), int(self.n_bins) * bins.shape[1])
 
     def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
         by_class = [self._features(scores[rows[labels[rows] == k]]) for k in range(scores.shape[1])]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bayesquant.comparison.fingerprints import row_hashes
-from bayesquant.comparison.plan import Bag, Plan, labelled_counts, read_count
-from bayesquant.comparison.protocols import read_prevalences
+from bayesquant.comparison.plan import Bag, Plan, labelled_counts
 from bayesquant.inputs.rows import Layout, as_table, count_rows
 from bayesquant.support.types import Array
+from bayesquant.validation.settings import read_count, read_prevalences
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Bags:
         return Plan(labels, np.flatnonzero(is_free), labelled, [bags] * n_sets, True, seed)
 
     def _tables(self, X: Any, classes: pd.Index) -> list[Bag]:
-        truths = read_prevalences(self.prevalences, classes, "prevalences")
+        truths = read_prevalences(self.prevalences, classes, pair_is_one=len(self.bags) == 1)
         if len(truths) != len(self.bags):
             raise ValueError(f"There are {len(self.bags)} bags, but {len(truths)} prevalences.")
         layout, known = Layout.of(X), pd.Index(np.unique(row_hashes(X)))

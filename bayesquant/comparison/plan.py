@@ -12,12 +12,6 @@ from bayesquant.support.text import listed
 from bayesquant.support.types import Array
 
 
-def read_count(value: Any, name: str, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
-    return int(value)
-
-
 def apportion(shares: Array, total: int) -> Array:
     """Whole numbers that sum to `total` along the last axis, by largest remainder."""
     exact = shares * total
@@ -37,8 +31,8 @@ def labelled_counts(totals: Array, size: Any, classes: pd.Index) -> Array:
     counts = apportion(totals / max(n_rows, 1), n_labelled)
     if (counts < 2).any():
         raise ValueError(
-            f"A labelled set of {n_labelled:,} rows would have fewer than 2 of class {listed(classes[counts < 2])}. "
-            "Use a larger labelled_size, or merge that class with another."
+            f"A labelled set of {n_labelled:,} rows would have fewer than 2 of class "
+            f"{listed(classes[counts < 2])}. Use a larger labelled_size, or merge that class with another."
         )
     return counts
 
@@ -87,7 +81,6 @@ class Plan:
         shuffled = rng.permutation(self.candidates)
         by_class = [shuffled[self.labels[shuffled] == k] for k in range(len(self.labelled_counts))]
         parts = [np.split(rows, [count]) for rows, count in zip(by_class, self.labelled_counts, strict=True)]
-        # Shuffled, since other libraries' folds may follow the rows' order.
-        labelled = rng.permutation(np.concatenate([taken for taken, _ in parts]))
+        labelled = np.sort(np.concatenate([taken for taken, _ in parts]))
         pools = [left for _, left in parts]
         return labelled, [bag.filled(pools, rng) for bag in self.bags[labelled_set]]

@@ -10,12 +10,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesquant.comparison.plan import Bag, Plan, apportion, labelled_counts, read_count
+from bayesquant.comparison.plan import Bag, Plan, apportion, labelled_counts
 from bayesquant.inputs.settings import read_prior
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array
+from bayesquant.validation.settings import read_count, read_prevalences
 
-MOST_BAGS = 100_000
+MOST_BAGS, MOST_ROWS = 100_000, 10_000_000
 SIZES = (1000, 500, 300, 200, 150, 100, 75, 50, 30, 20, 10, 5)  # tried in turn when none is given
 
 
@@ -51,11 +52,14 @@ class Protocol:
     replace: bool = False
 
     def __post_init__(self) -> None:
-        read_count(self.n_labelled_sets, "n_labelled_sets")
+        self._read_count("n_labelled_sets", MOST_BAGS)
         if self.size is not None:
-            read_count(self.size, "size")
+            self._read_count("size", MOST_ROWS)
         if self.truth not in ("population", "bag"):
             raise ValueError(f"truth must be 'population' or 'bag', not {self.truth!r}.")
+
+    def _read_count(self, name: str, most: int) -> None:
+        object.__setattr__(self, name, read_count(getattr(self, name), name, most=most))
 
     def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
         """Shape (bags, classes), given the table's own class mix."""
@@ -106,7 +110,7 @@ class _RandomBags(Protocol):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_bag_count(read_count(self.n_bags, "n_bags"), "Use fewer.")
+        self._read_count("n_bags", MOST_BAGS)
 
 
 @dataclass(frozen=True)
@@ -167,7 +171,7 @@ class Grid(Protocol):
     def _prevalences(self, mix: Array, classes: pd.Index, rng: np.random.Generator) -> Array:
         copies, n_classes = read_count(self.repeats, "repeats") * self.n_labelled_sets, len(classes)
         if not isinstance(self.points, Real):
-            grid = read_prevalences(self.points, classes, "points")
+            grid = read_prevalences(self.points, classes, pair_is_one=False)
             _check_bag_count(len(grid) * copies, "Use fewer points or repeats.")
             return np.repeat(grid, copies, axis=0)
         steps = read_count(self.points, "points", least=2) - 1
@@ -178,27 +182,3 @@ class Grid(Protocol):
         # Stars and bars: each choice of dividers among the slots is one way to split the steps.
         dividers = np.array(list(combinations(range(slots), n_classes - 1)))
         return np.repeat((np.diff(dividers, prepend=-1, append=slots) - 1) / steps, copies, axis=0)
-
-
-def read_prevalences(prevalences: Any, classes: pd.Index, name: str) -> Array:
-    """Shape (bags, classes), from a table, vectors, mappings by label, or the second of two classes' shares."""
-    try:
-        table = pd.DataFrame(prevalences if hasattr(prevalences, "columns") else list(prevalences)).astype(
-            float
-        )
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a list of prevalences: {error}") from error
-    is_named = hasattr(prevalences, "columns") or any(hasattr(row, "keys") for row in prevalences)
-    if is_named and set(table.columns) <= set(classes):
-        table = table.reindex(columns=classes).fillna(0)
-    elif is_named and not isinstance(table.columns, pd.RangeIndex):
-        raise ValueError(f"{name} names {listed(table.columns)}, but the classes are {listed(classes)}.")
-    values = table.to_numpy()
-    if values.shape[1] == 1 and len(classes) == 2:
-        values = np.hstack([1 - values, values])
-    if values.shape[1] != len(classes) or not len(values):
-        raise ValueError(f"{name} needs rows of {len(classes)} shares, but has shape {table.shape}.")
-    valid = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) < 0.011)
-    if not valid.all():
-        raise ValueError(f"Shares must be non-negative and sum to 1, but {name} holds {values[~valid][0]}.")
-    return values / values.sum(axis=1, keepdims=True)

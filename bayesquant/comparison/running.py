@@ -1,6 +1,7 @@
 """Running a comparison study."""
 
 from collections.abc import Iterator
+from importlib.metadata import version
 from itertools import batched
 from operator import methodcaller
 from os import PathLike
@@ -9,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import effective_n_jobs
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
-from bayesquant.comparison.baseline import FEWEST_RESAMPLES
+from bayesquant.comparison.baseline import read_resamples
 from bayesquant.comparison.checkpoint import Checkpoint, Record
 from bayesquant.comparison.entrants import read_methods, sharing_groups
 from bayesquant.comparison.fingerprints import fingerprint, row_hashes
 from bayesquant.comparison.own_bags import Bags
-from bayesquant.comparison.plan import Plan, read_count
+from bayesquant.comparison.plan import Plan
 from bayesquant.comparison.protocols import Protocol, Uniform
 from bayesquant.comparison.study import Study
 from bayesquant.comparison.trials import Batch, Fitting, Settings
@@ -26,6 +27,7 @@ from bayesquant.inputs.settings import read_level, read_seed
 from bayesquant.support.parallel import run_tasks
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array, Seed
+from bayesquant.validation.settings import read_n_jobs
 
 BATCH = 5  # bags in a task, and so the most that an interruption costs each worker
 
@@ -64,21 +66,23 @@ def compare_methods(
     n_resamples
         If not 0, the baselines give bootstrap intervals from this many resamples.
     class_order
-        The classes from lowest to highest, which adds the match distance. An ordered categorical y gives its own.
+        The classes from lowest to highest, which adds the match distance. An ordered categorical y
+        gives its own.
     checkpoint
         A folder that keeps finished trials. The same call resumes from it, and any other is refused.
     n_jobs
-        Processes, as in joblib. The result is the same for any number, and under `joblib.parallel_config("dask")`.
+        Processes, as in joblib. The result is the same for any number, and on a Dask cluster under
+        `joblib.parallel_config("dask")`.
     progress
         Whether to show a progress bar on standard error.
     random_state
-        Seeds the labelled sets, the bags and the methods.
+        Seeds the labelled sets, the bags and the methods. It replaces the seeds of our own quantifiers.
     """
     X, labels, classes = read_table(X, y)
-    entrants, level = read_methods(methods, estimator), read_level(level)
+    entrants, level = read_methods(methods, estimator, classes), read_level(level)
     protocol, order = read_protocol(protocol, Uniform()), read_class_order(class_order, y, classes)
-    n_resamples = read_count(n_resamples, "n_resamples", 0 if n_resamples == 0 else FEWEST_RESAMPLES)
-    n_workers, seed = effective_n_jobs(n_jobs), read_seed(random_state)
+    n_resamples = 0 if n_resamples == 0 else read_resamples(n_resamples)
+    n_workers, seed = effective_n_jobs(read_n_jobs(n_jobs)), read_seed(random_state)
 
     store = None
     if checkpoint is not None:
@@ -87,6 +91,7 @@ def compare_methods(
             "y": fingerprint([labels, classes.tolist()]),
             "methods": fingerprint(entrants),
             "protocol": fingerprint(protocol),
+            "bayesquant version": version("bayesquant"),
             "level": level,
             "n_resamples": n_resamples,
             "random_state": None if random_state is None else seed,

@@ -1,11 +1,13 @@
 """A study's two kinds of task: fitting methods to a labelled set, and trying them on a batch of bags."""
 
 import copy
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import clone
 
 from bayesquant.comparison import measures
@@ -14,9 +16,11 @@ from bayesquant.comparison.checkpoint import Record
 from bayesquant.comparison.entrants import Answer, ask, is_ours, seeded_copy
 from bayesquant.comparison.isolation import Outcome, isolated
 from bayesquant.comparison.plan import Bag
+from bayesquant.densities.columns import as_frame, column_kinds
 from bayesquant.densities.fitted import Densities, fit_densities
 from bayesquant.inputs.rows import take_rows
 from bayesquant.support.types import Array
+from bayesquant.validation.nodes import Nodes, bound_per_row
 
 NOMINAL_LEVELS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -36,18 +40,29 @@ class Settings:
 
 @dataclass(frozen=True)
 class Team:
-    """Methods fitted to one labelled set, which all read the same input: raw rows, or one classifier's scores."""
+    """Methods fitted to one labelled set, which all read raw rows or all read one classifier's scores."""
 
     methods: dict[str, Any]
     outcomes: dict[str, Outcome]
     bags: list[Bag] = field(default_factory=list)
     table: Any = None  # what the bags' positions refer to
-    densities: Densities | None = None  # for the Cramér-Rao bound
+    nodes: Nodes | None = None  # for the Cramér-Rao bound
 
     def batch(self, part: slice) -> "Team":
         """With only some bags, which carry their own rows, so that little is sent to a worker."""
         bags = [replace(bag, rows=None, table=bag.of(self.table)) for bag in self.bags[part]]
         return replace(self, bags=bags, table=None)
+
+
+def _without_identifiers(X: Any, bags: list[Bag]) -> tuple[Any, list[Bag]]:
+    """The default estimator leaves row numbers out, but cannot spot them in a sample of the rows."""
+    kinds = [] if sparse.issparse(X) else column_kinds(as_frame(X))
+    if "identifier" not in kinds:
+        return X, bags
+    kept = [j for j, kind in enumerate(kinds) if kind != "identifier"]
+    return as_frame(X).iloc[:, kept], [
+        bag if bag.table is None else replace(bag, table=as_frame(bag.table).iloc[:, kept]) for bag in bags
+    ]
 
 
 def score_bags(densities: Densities, X: Any, bags: list[Bag]) -> tuple[list[Bag], Array | None]:
@@ -76,30 +91,37 @@ class Fitting:
 
     def run(self) -> Team:
         seed, first = self.settings.seed_for(1, self.labelled_set), next(iter(self.methods.values()))
-        rows, bags, table, shared = take_rows(self.X, self.labelled), self.bags, self.X, Outcome()
+        # Shuffled, since other libraries' folds may follow the rows' order.
+        order = np.random.default_rng(seed).permutation(len(self.labelled))
+        labelled, y = self.labelled[order], self.y[order]
+        rows, bags, table, shared = take_rows(self.X, labelled), self.bags, self.X, Outcome()
         if is_ours(first) and not isinstance(first.estimator, str):
             with isolated(seed) as shared:
-                densities = fit_densities(first.estimator, rows, self.y, seed)
-                rows, (bags, table) = densities.labelled_scores, score_bags(densities, self.X, self.bags)
+                if first.estimator is None:
+                    table, bags = _without_identifiers(table, bags)
+                densities = fit_densities(first.estimator, take_rows(table, labelled), y, seed)
+                rows, (bags, table) = densities.labelled_scores, score_bags(densities, table, bags)
             if shared.error:
                 return Team({}, dict.fromkeys(self.methods, shared))
 
         fitted, outcomes = {}, {}
         for name, method in self.methods.items():
             with isolated(seed) as own:
-                fitted[name] = self._fit(method, rows, seed)
+                fitted[name] = self._fit(method, rows, y, seed)
             outcomes[name] = shared.then(own)
-        if not is_ours(first):
+        if not (is_ours(first) and fitted):
             return Team(fitted, outcomes, bags, table)
-        return Team(fitted, outcomes, bags, table, next((m.densities_ for m in fitted.values()), None))
+        densities = next(iter(fitted.values())).densities_
+        nodes = Nodes.sampled(densities.classes, densities.labelled_ratios, densities.labels)
+        return Team(fitted, outcomes, bags, table, nodes)
 
-    def _fit(self, method: Any, rows: Any, seed: int) -> Any:
+    def _fit(self, method: Any, rows: Any, y: Array, seed: int) -> Any:
         if is_ours(method):
             estimator = method.estimator if isinstance(method.estimator, str) else "precomputed"
             twin = clone(method).set_params(estimator=estimator, random_state=seed)
         else:
             twin = seeded_copy(method, seed)
-        twin.fit(rows, self.y.copy())
+        twin.fit(rows, y.copy())
         if self.settings.n_resamples and isinstance(twin, Baseline):
             twin.relearn(self.settings.n_resamples)
         return twin
@@ -132,7 +154,8 @@ class Batch:
                 method = team.methods.get(name)
                 if not is_ours(method):
                     # A method that changes as it predicts must start each batch alike, in any process.
-                    method = copy.deepcopy(method)
+                    with suppress(TypeError):  # such as one that opened a connection when it was fitted
+                        method = copy.deepcopy(method)
                 for number, record in enumerate(records):
                     result = (
                         {"error": fit.error} if fit.error else self._try(method, team.bags[number], record)
@@ -150,8 +173,13 @@ class Batch:
         return vars(outcome) | ({} if answer is None else _judged(answer, bag.truth, settings.level))
 
     def _bound(self, bag: Bag) -> float | None:
-        """The least Cramér-Rao bound that any of the study's estimators reaches, averaged over the classes."""
-        return None
+        """The least Cramér-Rao bound among the study's estimators, averaged over the classes."""
+        bounds = [bound_per_row(team.nodes, bag.truth)[0].mean() for team in self.teams if team.nodes]
+        if not np.isfinite(least := min(bounds, default=np.inf)):
+            return None
+        # A bag's own shares are spared the noise of its being drawn.
+        spared = np.mean(bag.truth * (1 - bag.truth)) * self.settings.own_share
+        return float(max(least - spared, 0) / bag.size)
 
 
 def _judged(answer: Answer, truth: Array, level: float) -> Record:

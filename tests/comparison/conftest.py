@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+
+@pytest.fixture
+def scores():
+    """Makes the true class probabilities, at equal prevalence, of rows from Gaussian classes, and their labels."""
+
+    def make(counts, separation=2.0, seed=0):
+        rng, y = np.random.default_rng(seed), np.repeat(np.arange(len(counts)), counts)
+        step = separation / np.sqrt(2)  # any two classes' means are `separation` apart
+        x = step * np.eye(len(counts))[y] + rng.standard_normal((len(y), len(counts)))
+        return softmax(step * x, axis=1), y
+
+    return make
