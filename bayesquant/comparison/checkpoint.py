@@ -33,8 +33,8 @@ class Checkpoint:
             self.settings["random_state"] = stored.get("random_state")
         if changed := [name for name, value in self.settings.items() if stored.get(name) != value]:
             raise ValueError(
-                f"The checkpoint {folder} holds a study that differs in its {', '.join(changed)}. Resume it with "
-                "the same data and settings, or name another folder."
+                f"The checkpoint {folder} holds a study that differs in its {', '.join(changed)}. "
+                "Resume it with the same data and settings, or name another folder."
             )
 
     def adopt_seed(self, fresh: int) -> int:

@@ -29,7 +29,7 @@ def compare_densities(quantifiers: Mapping[str, BayesianQuantifier], X: Any) -> 
     Parameters
     ----------
     quantifiers
-        By name, fitted quantifiers whose estimator is a density, such as `GaussianMixture` or `KernelDensity`.
+        By name, fitted quantifiers whose estimator is a density, such as `GaussianMixture`.
     X
         The test rows. They need no labels.
 
@@ -49,7 +49,7 @@ def compare_densities(quantifiers: Mapping[str, BayesianQuantifier], X: Any) -> 
     n_rows = len(Rows(X, next(iter(quantifiers.values())).densities_.layout))
     if n_rows > MOST_POINTWISE_ROWS:
         raise ValueError(
-            f"X has {n_rows:,} rows, and the limit is {MOST_POINTWISE_ROWS:,}. Use a random part of the test set."
+            f"X has {n_rows:,} rows, and the limit is {MOST_POINTWISE_ROWS:,}. Use a random part of them."
         )
 
     import arviz as az
@@ -106,6 +106,6 @@ def _check_same_columns(quantifiers: Mapping[str, BayesianQuantifier]) -> None:
     for name in others:
         if set(columns[name]) != set(columns[first]):
             raise ValueError(
-                f"{first!r} is a density of columns {listed(columns[first])} and {name!r} of {listed(columns[name])}. "
+                f"{first!r} models columns {listed(columns[first])} and {name!r} {listed(columns[name])}. "
                 f"Likelihoods of different variables cannot be compared. {_ELSEWHERE}"
             )

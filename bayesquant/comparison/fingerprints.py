@@ -33,7 +33,7 @@ def fingerprint(value: Any) -> str:
 
 
 def _content(value: Any) -> Any:
-    """What decides an object's behaviour. A pickle would hold a table's memory layout, and only a function's name."""
+    """What decides behaviour. A pickle would hold a table's memory layout, and only a function's name."""
     if sparse.issparse(value):
         return value.shape, row_hashes(value.tocsr())
     if hasattr(value, "columns") and hasattr(value, "shape"):

@@ -53,7 +53,7 @@ def squared_error(true: ArrayLike, estimate: ArrayLike) -> Array:
 
 
 def relative_error(true: ArrayLike, estimate: ArrayLike, size: ArrayLike) -> Array:
-    """Absolute error over the true share. As in LeQua, each class first gains half a row of the bag's `size`."""
+    """Absolute error over the true share. As in LeQua, each share first gains 1 / (2 `size`)."""
     p, q = _smoothed(true, estimate, size)
     return (np.abs(q - p) / p).mean(axis=-1)
 
@@ -95,7 +95,7 @@ def interval_score(true: ArrayLike, lower: ArrayLike, upper: ArrayLike, level: f
 
 
 def crps(true: ArrayLike, draws: ArrayLike) -> Array:
-    """The continuous ranked probability score of draws (draws, ..., classes). For one draw, the absolute error."""
+    """The continuous ranked probability score of draws (draws, ..., classes)."""
     p, values = _alike(true, draws)
     if values.ndim != p.ndim + 1:
         raise ValueError(

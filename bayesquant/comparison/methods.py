@@ -61,7 +61,7 @@ class ACC(CC):
 
 
 class PACC(Baseline):
-    """Probabilistic adjusted classify and count: the mix of the classes' mean probabilities closest to the test's."""
+    """Probabilistic ACC: the mix of the classes' mean probabilities closest to the test's."""
 
     def _learn(self, scores: Array, labels: Array, rows: Array) -> Array:
         return _averaging(labels, rows) @ scores
@@ -118,9 +118,9 @@ class EMQ(Baseline):
 
 
 class KDEyML(Baseline):
-    """Maximum likelihood over Gaussian kernel densities, of the given `bandwidth`, of each class's probabilities.
+    """Maximum likelihood over Gaussian kernel densities of each class's probabilities.
 
-    Its time grows with the labelled rows times the test rows.
+    `bandwidth` is the kernel's standard deviation. Time grows with the labelled rows times the test rows.
     """
 
     def __init__(self, estimator: Any = None, *, bandwidth: float = 0.1, random_state: Seed = None) -> None:
@@ -164,7 +164,7 @@ class KDEyML(Baseline):
 
 
 class DyS(Baseline):
-    """Histogram matching: the mix of the classes' histograms of probability, in `n_bins` bins, nearest the test's.
+    """Histogram matching: the mix of the classes' score histograms, of `n_bins` bins, nearest the test's.
 
     The distance is Hellinger's. Past two classes there is a histogram for each class's probability,
     and the squared distances are summed.

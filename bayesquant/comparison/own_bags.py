@@ -27,7 +27,7 @@ class Bags:
         For each table, its class shares: a vector in the order of the sorted classes, a mapping by
         label, or for two classes the share of the second.
     n_labelled_sets, labelled_size
-        As in `Protocol`. By default one labelled set takes all the rows in no bag, and several take half each.
+        As in `Protocol`. By default one labelled set takes every row in no bag; several take half each.
     """
 
     bags: Sequence[Any] = field(repr=False)
@@ -75,7 +75,7 @@ class Bags:
             table = layout.align(table)
             if rows_are_distinct and (known.get_indexer(row_hashes(table)) >= 0).mean() > 0.5:
                 raise ValueError(
-                    f"Most rows of bag {number} are also in X, so methods would be tested on rows that they were "
+                    f"Most rows of bag {number} are also in X, so methods would be tested on rows they were "
                     "trained on. Take them out of X, or give each bag as positions in X, without prevalences."
                 )
             bags.append(Bag(truth, count_rows(table), table=table))

@@ -6,7 +6,7 @@ from scipy import stats
 
 
 def clustered_mean(values: pd.Series, clusters: pd.Series) -> tuple[float, float, int]:
-    """The mean of the values that are not missing, its cluster-robust standard error, and the degrees of freedom."""
+    """The mean, skipping missing values, with its cluster-robust standard error and degrees of freedom."""
     values = values.dropna()
     totals = (values - values.mean()).groupby(clusters).sum()
     if len(totals) < 2:

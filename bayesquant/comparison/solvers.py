@@ -20,7 +20,7 @@ def least_squares_mix(class_means: Array, test_mean: Array) -> Array:
 
 
 def hellinger_mix(class_histograms: Array, test_histogram: Array) -> Array:
-    """The q on the simplex that minimises the squared Hellinger distance of q class_histograms from the test's.
+    """The q on the simplex whose mix of histograms is nearest the test's, in squared Hellinger distance.
 
     That is the maximum of the concave sum_j sqrt(test_j mix_j).
     """

@@ -109,7 +109,7 @@ class Study:
         )
 
     def calibration(self) -> pd.DataFrame:
-        """Coverage, its standard error and width at several nominal levels, for each method with intervals."""
+        """Coverage, its standard error and width at several nominal levels, for methods with intervals."""
         units = independent_units(self._by_level)
         rows = [
             (*key, *clustered_mean(part["coverage"], units)[:2], part["width"].mean())
@@ -120,7 +120,7 @@ class Study:
     def plot_estimates(
         self, *, methods: list[str] | None = None, classes: list[Any] | None = None
     ) -> "Figure":
-        """True against estimated prevalence, in a panel for each method. Of two classes, the second is shown."""
+        """True against estimated prevalence, in a panel a method. Of two classes, the second is shown."""
         from bayesquant.comparison import plots
 
         shown = (
@@ -162,7 +162,7 @@ class Study:
 
     def _display(self) -> tuple[str, pd.DataFrame, list[str]]:
         n_bags, n_sets = self.trials["trial"].nunique(), self.trials["labelled_set"].nunique()
-        heading = f"Methods ranked by absolute error, on {n_bags:,} bags and {n_sets:,} labelled set{'s' * (n_sets > 1)}"
+        heading = f"Methods ranked by absolute error (bags: {n_bags:,}; labelled sets: {n_sets:,})"
         ranking, summary = self.ranking(), self.summary()
         table = ranking[["absolute_error", "behind_best", "lower", "upper", "clearly_worse"]]
         table = table.join(summary[["coverage", "width"]].dropna(axis=1, how="all"))

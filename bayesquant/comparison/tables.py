@@ -14,7 +14,7 @@ from bayesquant.support.types import Array
 def tabulate_study(
     records: list[Record], methods: list[str], settings: Settings, labelled_mix: Array, order: Array | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """One row for each method and trial; for each method, trial and class; and for each method, trial and level."""
+    """Three tables: by method and trial, by those and class, and by those and nominal level."""
     records = sorted(records, key=lambda record: record["trial"])
     rows = [record | record["methods"][name] | {"method": name} for name in methods for record in records]
 

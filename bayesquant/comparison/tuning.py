@@ -22,7 +22,7 @@ RESAMPLES = 200
 
 
 class BagSplitter:
-    """A `cv` whose test sets are bags with shifted prevalence. Unshifted folds would reward guessing the labelled mix.
+    """A `cv` whose test sets are shifted bags. Unshifted folds would reward guessing the labelled mix.
 
     Parameters
     ----------

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 @pytest.fixture
 def scores():
-    """Makes the true class probabilities, at equal prevalence, of rows from Gaussian classes, and their labels."""
+    """Makes Gaussian classes' true probabilities at equal prevalence, and the rows' labels."""
 
     def make(counts, separation=2.0, seed=0):
         rng, y = np.random.default_rng(seed), np.repeat(np.arange(len(counts)), counts)
