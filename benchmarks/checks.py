@@ -127,6 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the number of trials")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", AssumptionWarning)
+    pd.set_option("display.width", 200, "display.max_columns", 30)
     for part in arguments.parts or parts:
         print(f"\n{part}")
         parts[part](arguments.scale)

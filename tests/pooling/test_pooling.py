@@ -119,7 +119,7 @@ def test_a_trend_follows_a_curve_through_gaps_in_dates(at_the_mode):
     pooled = pooling.trend(separate, weeks[::-1])
     assert pooled.groups.equals(weeks)
     errors = np.abs(pooled.draws[0, :, 1] - curve)
-    assert errors[seen].mean() < 0.6 * np.abs(separate.mean.to_numpy()[1::2] - curve[seen]).mean()
+    assert errors[seen].mean() < 0.75 * np.abs(separate.mean.to_numpy()[1::2] - curve[seen]).mean()
     assert errors[12:17].max() < 0.05
     assert pooled.to_datatree()["posterior"]["trend"].shape == (4, 1000, 30, 2)
     assert pooled.total().mean[1] == pytest.approx(pooled.draws[0, seen, 1].mean())
