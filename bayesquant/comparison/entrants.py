@@ -113,7 +113,7 @@ class Answer:
 
     def intervals(self, levels: tuple[float, ...]) -> Array:
         """Shape (levels, 2, classes), by the method's own rule."""
-        ordered = np.sort(np.transpose(self.draws), axis=1)  # type: ignore[arg-type]
+        ordered = np.sort(np.asarray(self.draws).T, axis=1)
         if self.shortest:
             return np.array([intervals.shortest(ordered, level, (0, 1)) for level in levels])
         return np.array([intervals.equal_tailed(ordered, level) for level in levels])

@@ -37,7 +37,7 @@ def _alike(*prevalences: ArrayLike) -> list[Array]:
 
 def _smoothed(true: ArrayLike, estimate: ArrayLike, size: ArrayLike) -> list[Array]:
     if not np.all(np.asarray(size) >= 1):
-        raise ValueError(f"size is the number of rows in a bag, and must be at least 1; got {size}.")
+        raise ValueError(f"size is the number of rows in a bag, and must be at least 1; got {size!r}.")
     half_row = 1 / (2 * np.asarray(size)[..., None])
     return [(p + half_row) / (1 + half_row * p.shape[-1]) for p in _alike(true, estimate)]
 

@@ -22,8 +22,11 @@ DENSITY_BLOCK = 2**23  # resampled densities at a time
 
 
 def _votes(scores: Array) -> Array:
-    # NumPy's argmax is slow along a short axis.
-    return scores[:, 1] > scores[:, 0] if scores.shape[1] == 2 else scores.argmax(axis=1)
+    if scores.shape[1] == 2:
+        return scores[:, 1] > scores[:, 0]
+    from bayesquant.comparison.votes import most_probable
+
+    return most_probable(np.ascontiguousarray(scores))
 
 
 def _averaging(labels: Array, rows: Array) -> Any:

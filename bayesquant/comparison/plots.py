@@ -89,8 +89,8 @@ def width(
     ax = axes(ax)
     ax.axvline(level, color=MUTED, linewidth=0.8, linestyle="--")
     for name, rows in calibration.groupby("method", sort=False):
-        style = _style(name, methods) | {"markersize": 7}
+        style: dict[str, Any] = _style(name, methods) | {"markersize": 7}
         ax.plot(rows["coverage"], rows["width"], color=style["color"], linewidth=1)
-        ax.plot(*summary.loc[name, ["coverage", "width"]], label=plot_text(name), **style)
+        ax.plot(summary.at[name, "coverage"], summary.at[name, "width"], label=plot_text(name), **style)
     ax.set_ylim(bottom=0)
     return _finish(ax, xlabel=f"Coverage (markers: {level * 100:g}% intervals)", ylabel="Mean width")

@@ -157,7 +157,7 @@ class Batch:
                     with suppress(TypeError):  # such as one that opened a connection when it was fitted
                         method = copy.deepcopy(method)
                 for number, record in enumerate(records):
-                    result = (
+                    result: Record = (
                         {"error": fit.error} if fit.error else self._try(method, team.bags[number], record)
                     )
                     result["warning"] = result.get("warning") or fit.warning
