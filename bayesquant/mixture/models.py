@@ -154,7 +154,7 @@ def summary_model(data: Data) -> pm.Model:
         # A difference of two exponentials is a mixture of one and minus the other.
         sides = [
             pt.log(scale / (up + down))
-            + pm.logp(pm.ExGaussian.dist(0, sd, scale), sign * (residual[0] + up - down))
+            + pm.logp(pm.ExGaussian.dist(0, sd, nu=scale), sign * (residual[0] + up - down))
             for sign, scale in ((1, up), (-1, down))
         ]
         pm.Potential("test_mean_fit", pt.logaddexp(*sides))

@@ -8,6 +8,7 @@ import nutpie
 
 from bayesquant.mixture.draws import N_CHAINS, warn_if_unreliable
 from bayesquant.mixture.models import PER_ROW
+from bayesquant.support.parallel import in_task
 from bayesquant.support.types import Array
 
 TARGETS = (0.9, 0.98, 0.998)  # acceptance rates, tried in turn while there are divergences
@@ -42,6 +43,7 @@ def sample_nuts(
             seed=int(rng.integers(2**63)),
             target_accept=target,
             save_warmup=False,
+            progress_bar=not in_task.get(),
         )
         divergences = int(trace["sample_stats"]["diverging"].sum())
         if divergences == 0:

@@ -31,7 +31,8 @@ def _rough_sds(test: ScoredTestSet, centre: Array, size: float) -> Array:
     values = responsibilities(test.labelled_ratios, tilt)
     means, squares = p.T @ values / counts[:, None], p.T @ values**2 / counts[:, None]
     slopes = (np.diag(means) - centre @ means) / (1 - centre)
-    noise = tilt @ (squares - means**2) / np.maximum(slopes**2, 1e-12) + (centre**2 / counts**2).sum()
+    noise = tilt @ np.maximum(squares - means**2, 1e-12) / np.maximum(slopes**2, 1e-30)
+    noise += (centre**2 / counts**2).sum()  # the unseen tails
     return np.minimum(np.sqrt(noise), 1 / len(counts))
 
 

@@ -78,7 +78,7 @@ class Estimate:
     ) -> pd.DataFrame:
         """Credible intervals, as columns `lower` and `upper`.
 
-        The shortest interval reaches 0 or 1 when that costs under 3% in width. An equal-tailed one
+        The shortest interval reaches 0 or 1 when that costs under 5% in width. An equal-tailed one
         never does, and so covers rare classes less often.
         """
         if kind == "shortest":

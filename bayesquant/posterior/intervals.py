@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 
 from bayesquant.support.types import Array
 
-REACH = 1.03  # an interval runs to a bound when that makes it at most this much wider
+REACH = 1.05  # an interval runs to a bound when that makes it at most this much wider
 
 
 def quantile(ordered: Array, probability: Array | float) -> Array:

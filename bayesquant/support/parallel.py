@@ -1,17 +1,24 @@
 """Running a study's tasks through joblib, with progress."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
+from tqdm import tqdm
+
+in_task = ContextVar("in_task", default=False)  # a task shows no progress bar of its own
 
 
 def _on_one_thread[T](work: Callable[[Any], T], task: Any) -> T:
     # Threaded BLAS sums in another order, which would make results depend on n_jobs.
-    with threadpool_limits(1):
-        return work(task)
+    token = in_task.set(True)
+    try:
+        with threadpool_limits(1):
+            return work(task)
+    finally:
+        in_task.reset(token)
 
 
 def run_tasks[T](

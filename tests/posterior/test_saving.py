@@ -1,0 +1,91 @@
+import datetime
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from synthetic import fitted, scores
+
+from bayesquant import Posterior, from_counts, from_log_densities
+
+STORED = Path(__file__).with_name("stored")
+
+
+def examples():
+    rng = np.random.default_rng(0)
+    quantifier, (test, labels) = fitted(3, rng), scores(300, [0.6, 0.3, 0.1], rng)
+    weeks = pd.date_range("2024-01-01", periods=2, freq="W", tz="Europe/Paris").repeat(150)
+    known = np.where(rng.random(300) < 0.1, labels, np.nan)
+    return {
+        "scores": quantifier.posterior(test),
+        "groups": quantifier.posterior(test, groups=weeks, sample_weight=rng.random(300), labels=known),
+        "counts": from_counts([[399, 2], [19, 103]], [3280, 50], classes=["well", "ill"], random_state=2**70),
+        "known": from_log_densities(np.log(test), random_state=0),
+    }
+
+
+def test_a_posterior_comes_back_whole(tmp_path):
+    for posterior in examples().values():
+        posterior.save(tmp_path / "saved.nc")
+        loaded = Posterior.load(tmp_path / "saved.nc")
+        assert repr(loaded) == repr(posterior)
+        pd.testing.assert_frame_equal(loaded.summary(), posterior.summary())
+        pd.testing.assert_series_equal(loaded.total().mean, posterior.total().mean)
+        xr.testing.assert_identical(loaded.to_datatree(prior=True), posterior.to_datatree(prior=True))
+    np.testing.assert_array_equal(
+        az.from_netcdf(tmp_path / "saved.nc")["posterior"]["prevalence"][0], loaded.draws[:1000]
+    )
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        [False, True],
+        [2.5, -1.0],
+        ["é/ü", ""],
+        [(1, 2), (3, 4)],
+        [datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)],
+    ],
+)
+def test_labels_keep_their_type(classes, tmp_path):
+    from_counts(test=[7, 3], sensitivity=0.9, specificity=0.9, classes=classes).save(tmp_path / "saved.nc")
+    loaded = list(Posterior.load(tmp_path / "saved.nc").classes)
+    assert [(label, type(label)) for label in loaded] == [(label, type(label)) for label in classes]
+
+
+@pytest.mark.parametrize("name", ["groups", "counts", "pooled"])
+def test_files_of_format_1_open(name):
+    """These files are never written again: they stand for what users have stored."""
+    loaded = Posterior.load(STORED / f"format-1-{name}.nc")
+    then = pd.read_csv(STORED / f"format-1-{name}.csv")
+    np.testing.assert_allclose(loaded.summary()[["mean", "sd"]], then[["mean", "sd"]], rtol=1e-9)
+    assert [str(label) for label in loaded.mean.index.get_level_values("class")] == list(
+        then["class"].astype(str)
+    )
+    assert loaded.check().verdict in repr(loaded)
+    assert loaded.total().mean.sum() == pytest.approx(1)
+
+
+def test_other_and_newer_files_are_refused(tmp_path):
+    (tmp_path / "text.nc").write_text("mean,lower,upper")
+    with pytest.raises(ValueError, match="not a saved posterior"):
+        Posterior.load(tmp_path / "text.nc")
+    tree = xr.load_datatree(STORED / "format-1-counts.nc")
+    tree["bayesquant"].attrs["format_version"] = 99
+    tree.to_netcdf(tmp_path / "newer.nc")
+    with pytest.raises(ValueError, match="Upgrade bayesquant"):
+        Posterior.load(tmp_path / "newer.nc")
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def fill_the_disk(tree, path, **options):
+        Path(path).write_text("half")
+        raise OSError("No space left on device")
+
+    (tmp_path / "saved.nc").write_text("old")
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        from_counts(test=[7, 3], sensitivity=0.9, specificity=0.9).save(tmp_path / "saved.nc")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("saved.nc", "old")]
