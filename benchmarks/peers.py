@@ -1,4 +1,4 @@
-"""QuaPy's Bayesian quantifiers, run in an environment of their own. docs/benchmarks.md says how to make it."""
+"""QuaPy's Bayesian quantifiers, run in an environment of their own, as docs/benchmarks.md describes."""
 
 import hashlib
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-WORKER = Path(__file__).with_name("quapy_worker.py")
+WORKER = Path(__file__).resolve().with_name("quapy_worker.py")
 
 
 def methods_for(n_classes):
@@ -23,10 +23,11 @@ def run_quapy(python, methods, trials, *, precomputed, keep=None):
     X, y, test = (np.array(part) for part in zip(*trials, strict=True))
     with tempfile.TemporaryDirectory() as scratch:
         digest = hashlib.sha256(X.tobytes() + test.tobytes() + repr(methods).encode()).hexdigest()[:16]
-        job, out = Path(scratch, "job.npz"), Path(keep or scratch, f"{digest}.npz")
+        job, out = Path(scratch, "job.npz"), Path(keep or scratch, f"{digest}.npz").resolve()
         if not out.exists():
             np.savez(job, X=X, y=y, test=test, precomputed=precomputed)
-            run = subprocess.run([python, WORKER, job, out, *methods], capture_output=True, text=True)
+            command = [Path(python).absolute(), WORKER, job, out, *methods]
+            run = subprocess.run(command, cwd=scratch, capture_output=True, text=True)  # Stan builds in cwd
             if run.returncode:
                 sys.exit(run.stderr[-3000:])
         with np.load(out) as results:

@@ -1,6 +1,6 @@
 """Coverage, interval score and error beside QuaPy: python benchmarks/sharpness.py QUAPY_PYTHON
 
-Each trial draws a fresh labelled set, a prevalence from the flat Dirichlet, and a test set from the other rows.
+Each trial draws a fresh labelled set, a prevalence from the flat Dirichlet, and a test set from the rest.
 "defaults" lets each library bring its own classifier and interval. "like for like" gives every method QuaPy's
 default classifier, a logistic regression, and equal-tailed intervals.
 """

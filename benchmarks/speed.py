@@ -1,6 +1,6 @@
 """The time of a posterior beside QuaPy's: python benchmarks/speed.py QUAPY_PYTHON
 
-Precomputed scores, 2,000 labelled and 1,000 test rows. Times are medians over fresh test sets, after a first call.
+Precomputed scores, 2,000 labelled and 1,000 test rows. Times are medians, after a first call.
 """
 
 import subprocess

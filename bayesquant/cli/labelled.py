@@ -1,6 +1,5 @@
 """The labelled file: its classes, and the columns that the estimator may see."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,18 +13,12 @@ from bayesquant.cli.options import Columns, Source
 from bayesquant.cli.readers import FeatureReader, PredictionReader, Reader, ScoreReader
 from bayesquant.cli.spelling import Vocabulary, key, keys
 from bayesquant.cli.table import Table, open_table
-from bayesquant.densities.columns import column_kind
+from bayesquant.densities.columns import IDENTIFIER_NAME, column_kind
 from bayesquant.inputs.labels import read_labels
 from bayesquant.support.text import listed
 
 # What R, pandas, databases and spreadsheets write for a missing value.
 WRITTEN_GAPS = ("na", "n/a", "#n/a", "nan", "<na>", "null", "\\n")
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|#"
-    r"|unnamed: \d+|__index_level_\d+__|level_0)|.*[a-z](Id|ID)"
-)
-# Such a name may be a count's too, so the values must also be all different.
-_SERIAL = re.compile(r"(?i)(.*[ _.-])?(no|nr|num|number|key|code|serial)\.?")
 
 
 @dataclass(frozen=True)
@@ -63,7 +56,7 @@ def read_labelled(source: Source, columns: Columns) -> Labelled:
 def _other_columns(table: Table, columns: Columns) -> list[str]:
     taken = {key(name) for name in columns.reserved.values()}
     names = [name for name in table.names if key(name) not in taken]
-    left_out = [name for name in names if _IDENTIFIER.fullmatch(name) or name in table.query.nested]
+    left_out = [name for name in names if IDENTIFIER_NAME.fullmatch(name) or name in table.query.nested]
     return _without(table, names, left_out, "identifiers, lists or records")
 
 
@@ -72,9 +65,7 @@ def _usable(table: Table, X: pd.DataFrame) -> list[str]:
     left_out = [
         name
         for name, column in X.items()
-        if column.isna().all()
-        or column_kind(column) in ("identifier", "date")
-        or (_SERIAL.fullmatch(name) and column.is_unique)
+        if column.isna().all() or column_kind(column) in ("identifier", "date")
     ]
     return _without(table, list(X), left_out, "identifiers, row numbers, dates or nothing")
 

@@ -1,5 +1,6 @@
 """What each column of a table holds: numbers, categories, text, identifiers or dates."""
 
+import re
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,12 @@ type Kind = Literal["number", "category", "text", "identifier", "date"]
 
 FEWEST_ROWS_TO_SPOT_AN_IDENTIFIER = 20
 MOST_CATEGORIES = 50  # a column's rarer values share one feature
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row([ _.]?(id|no|num|number|names?))?|#"
+    r"|unnamed: \d+|__index_level_\d+__|level_0)|.*[a-z](Id|ID)"
+)
+# Such a name may be a count's too, so the values must also be all different.
+_SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(no|nr|num|number|key|code|serial)\.?")
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -42,7 +49,9 @@ def column_kind(column: pd.Series) -> Kind:
             return "number"
         steps = np.diff(numbers)
         counts_up = (steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 2 * len(numbers)
-        return "identifier" if counts_up else "number"
+        # A shuffled part of a table's row numbers shows no pattern, and only the name gives it away.
+        is_named = any(name.fullmatch(str(column.name)) for name in (IDENTIFIER_NAME, _SERIAL_NAME))
+        return "identifier" if counts_up or is_named else "number"
     if inferred == "categorical":
         return "category"
     text = values.astype(str)

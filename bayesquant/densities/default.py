@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from bayesquant.densities.columns import Kind, as_frame, column_kinds
 from bayesquant.densities.estimators import FoldModels, deal_folds
 from bayesquant.densities.features import Featuriser
-from bayesquant.densities.members import FittedMember, capped_rows, members_for
+from bayesquant.densities.members import FittedMember, Member, capped_rows, members_for
 from bayesquant.densities.softmax import SharedSoftmax
 from bayesquant.inputs.rows import take_rows
 from bayesquant.support.text import listed
@@ -40,7 +40,8 @@ def fit_default(X: Any, labels: Array, rng: np.random.Generator) -> tuple[FoldMo
     """A stack for each fold, and every row's probabilities from the stack that did not see it."""
     table, kinds = _read_table(X)
     n_classes, folds = labels.max() + 1, deal_folds(labels, rng)
-    featurisers, fitted, members, scores = [], [], [], np.empty(0)
+    members: list[Member] = []
+    featurisers, fitted, scores = [], [], np.empty(0)
     # Boosting's threads spin while they wait, which on a busy machine is many times slower than one.
     with (
         warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
@@ -87,7 +88,7 @@ def _resolution(scores: Array, labels: Array) -> float:
     errors = _weigh(scores, labels)(list(scores)) / counts
     errors /= errors.sum(axis=1, keepdims=True)
     errors[np.arange(len(labels)), labels] -= 1
-    return 1 - (1 + (errors**2).sum(axis=1) @ (1 / counts[labels])) / len(counts)
+    return float(1 - (1 + (errors**2).sum(axis=1) @ (1 / counts[labels])) / len(counts))
 
 
 def _choose(scores: Array, labels: Array) -> list[int]:

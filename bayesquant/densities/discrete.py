@@ -16,8 +16,8 @@ MOST_OUTPUTS = 500
 def check_output_count(n_outputs: int) -> None:
     if n_outputs > MOST_OUTPUTS:
         raise ValueError(
-            f"There are {n_outputs:,} distinct outputs, and the limit is {MOST_OUTPUTS}. Group them into fewer, "
-            "or if they are scores pass them as probabilities (floats in [0, 1])."
+            f"There are {n_outputs:,} distinct outputs, and the limit is {MOST_OUTPUTS}. Group them into "
+            "fewer, or if they are scores pass them as probabilities (floats in [0, 1])."
         )
 
 

@@ -43,9 +43,10 @@ class Precomputed:
             scores = np.concatenate([1 - scores, scores], axis=-1)
         if scores.shape[-1] != len(self.classes) or scores.ndim > 3:
             raise ValueError(
-                f"Precomputed probabilities need one column for each of the {len(self.classes)} classes, but X "
-                f"has {scores.shape[-1]}. For discrete outputs, such as predicted labels or ratings, pass one "
-                "column of integers or text. For features, pass an estimator instead of 'precomputed'."
+                f"Precomputed probabilities need one column for each of the {len(self.classes)} classes, "
+                f"but X has {scores.shape[-1]}. For discrete outputs, such as predicted labels or ratings, "
+                "pass one column of integers or text. For features, pass an estimator instead of "
+                "'precomputed'."
             )
         scores = scores if order is None else scores[..., order]
         return scores[:, None, :] if scores.ndim == 2 else scores

@@ -74,7 +74,8 @@ class Layout:
             )
         if self.width is not None and theirs.width not in (None, self.width) and hasattr(X, "shape"):
             raise ValueError(
-                f"X has {theirs.width} features, but BayesianQuantifier is expecting {self.width} features as input."
+                f"X has {theirs.width} features, but BayesianQuantifier is expecting {self.width} features "
+                "as input."
             )
         return X
 

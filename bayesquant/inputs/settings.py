@@ -29,7 +29,8 @@ def read_prior(prior: Any, classes: pd.Index) -> Array:
         raise ValueError(f"prior has shape {values.shape}, but there are {len(classes)} classes.")
     if not np.all((values >= SMALLEST_PRIOR) & (values <= LARGEST_PRIOR)):
         raise ValueError(
-            f"prior must be positive, from {SMALLEST_PRIOR} to {LARGEST_PRIOR:.0e} for each class; got {prior}."
+            f"prior must be positive, from {SMALLEST_PRIOR} to {LARGEST_PRIOR:.0e} for each class; "
+            f"got {prior}."
         )
     return np.full(len(classes), values)
 
@@ -45,7 +46,7 @@ def read_seed(random_state: Seed) -> int:
     if isinstance(random_state, Integral) and random_state >= 0:
         return int(random_state)
     if random_state is None or isinstance(random_state, np.random.Generator | np.random.RandomState):
-        return int(np.random.default_rng(random_state).integers(2**32))  # type: ignore[arg-type]
+        return int(np.random.default_rng(random_state).integers(2**32))
     raise ValueError(
         f"random_state must be a non-negative integer, a NumPy generator or None, not {random_state!r}."
     )

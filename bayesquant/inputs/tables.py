@@ -76,12 +76,14 @@ def read_rate(rate: Any, name: str, certain: float) -> Array:
     if getattr(getattr(rate, "dist", None), "name", None) == "beta" and rate.support() == (0, 1):
         mean, variance = rate.stats()
         return np.array([mean, 1 - mean]) * (mean * (1 - mean) / variance - 1)
-    if isinstance(rate, tuple | list) and len(rate) == 2 and all(isinstance(v, Real) and v > 0 for v in rate):
+    is_pair = isinstance(rate, tuple | list) and len(rate) == 2
+    if is_pair and all(isinstance(value, Real) and float(value) > 0 for value in rate):
         if 0 < rate[0] < rate[1] <= 1:
             raise ValueError(
                 f"{name}={rate} looks like a range, but a pair is read as Beta(a, b), such as (96, 4)."
             )
         return np.array(rate, dtype=float)
     raise ValueError(
-        f"{name} must be a number, a pair (a, b) of positive Beta parameters, or scipy.stats.beta(a, b); got {rate!r}."
+        f"{name} must be a number, a pair (a, b) of positive Beta parameters, or scipy.stats.beta(a, b); "
+        f"got {rate!r}."
     )

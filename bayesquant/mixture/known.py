@@ -53,8 +53,9 @@ def sample_plain(
     n_draws: int,
     rng: np.random.Generator,
 ) -> Draws:
-    """Sample each group's (densities (rows, models, K), weights) alone: with exact densities they share nothing."""
-    draws, stats = [], {}
+    """Sample each group's (densities (rows, models, K), weights) alone: exact densities share no error."""
+    draws: list[Array] = []
+    stats: dict[str, Array] = {}
     for (rows, row_weights), known in zip(groups, summary.known_counts, strict=True):
         if sampler == "nuts":
             from bayesquant.mixture.models import plain_data, plain_model

@@ -42,7 +42,7 @@ def _soft_log(x: Any) -> Any:
 def _observe_rows(
     weights: Any, held: dict[str, Any], log: Callable[[Any], Any], source: RowSource | None
 ) -> None:
-    """Each row's densities are observed, with likelihood weights . densities averaged in log over the models."""
+    """Each row's densities are observed, with likelihood weights . densities, averaged in log over models."""
     n_models, n_classes = held["densities"].get_value(borrow=True).shape[1:]
 
     def logp(rows: Any, mixture: Any, row_weight: Any, model_share: Any) -> Any:
@@ -90,7 +90,7 @@ def plain_model(
 def mixture_model(
     data: Data, classes: Sequence[Any] | None = None, source: RowSource | None = None
 ) -> pm.Model:
-    """The mixture with fitted densities, whose error moves the weights that the rows see off the prevalence."""
+    """The mixture with fitted densities, whose error moves the rows' weights off the prevalence."""
     with _new_model(len(data["prior"]), classes) as model:
         model.add_coord("axis", range(len(data["axes"])))
         held = hold(data)

@@ -53,7 +53,7 @@ def class_moments(labelled: Array, labels: Array, values: Array, memberships: Ar
 def with_unseen_tails(
     means: Array, covariances: Array, counts: Array, pilot: Array, error_scale: float = 1.0
 ) -> Moments:
-    """No labelled row can show a tail rarer than 1 in m, so each class gets an imagined part-row of another."""
+    """m labelled rows show no tail rarer than 1 in m, so each class gets an imagined part-row of another."""
     m = counts[:, None, None]
     errors = error_scale * covariances / m
     if len(counts) == 2:

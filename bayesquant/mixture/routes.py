@@ -28,8 +28,9 @@ MOST_NUTS_VALUES = 1_000_000  # rows times classes
 def check_nuts_size(n_rows: int, n_classes: int) -> None:
     if n_rows * n_classes > MOST_NUTS_VALUES:
         raise ValueError(
-            f"sampler='nuts' visits every row at every step, and takes at most {MOST_NUTS_VALUES // n_classes:,} "
-            f"rows of {n_classes} classes; the test set has {n_rows:,}. Use sampler='auto', which has no limit."
+            f"sampler='nuts' visits every row at every step, and takes at most "
+            f"{MOST_NUTS_VALUES // n_classes:,} rows of {n_classes} classes; the test set has {n_rows:,}. "
+            "Use sampler='auto', which has no limit."
         )
 
 

@@ -45,7 +45,7 @@ def _error_parts(test: ScoredTestSet, values: Array, implied: Array) -> tuple[Ar
 def _pair_misfit(p: Array, labels: Array) -> tuple[float, float]:
     """How far confusions between pairs of classes are from those implied: chi-square / freedom, and freedom.
 
-    The recalibration's biases absorb about a quarter of their noise, and the two ways of a pair move together.
+    The recalibration's biases absorb about a quarter of their noise, and a pair's two ways move together.
     """
     residuals, apart = np.eye(p.shape[1])[labels] - p, 1 - np.eye(p.shape[1])
     variances = (residuals**2 + p * (1 - p)).T @ p**2 / 2 * apart

@@ -27,7 +27,7 @@ def sweeps_for(prior: Array) -> int:
 
 
 def _directions(curvature: Array, start: Array) -> Array:
-    """Axes along which the posterior is uncorrelated, then exchanges between two classes, which can follow a face."""
+    """The posterior's uncorrelated axes, then exchanges between two classes, which can follow a face."""
     n_classes = len(start)
     basis, identity = tangent_basis(n_classes), np.eye(n_classes)
     if n_classes == 2:

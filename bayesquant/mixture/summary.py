@@ -183,7 +183,7 @@ class Summary:
         return self.sizes * (1 - diagonals(fitted.design_covariances) / noise).mean(axis=1)
 
     def labelled_variance_share(self, prior: Array, prevalence: Array, squares: Array) -> Array:
-        """The share (G, K) of each prevalence's variance that the labelled set causes; the test set causes the rest."""
+        """The share (G, K) of each prevalence's variance due to the labelled set, not the test set."""
         fitted, concentrations = self.fitted, prior + self.known_counts
         spread = dirichlet_moments(concentrations)[1]
         labelled = fitted.labelled_noise(squares)

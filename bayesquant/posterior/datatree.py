@@ -141,6 +141,6 @@ def _pointwise(posterior: "Posterior", log_densities: Any) -> Array:
 def _check_size(n_rows: float) -> None:
     if n_rows > MOST_POINTWISE_ROWS:
         raise ValueError(
-            f"The pointwise log-likelihood is kept for at most {MOST_POINTWISE_ROWS:,} test rows, and there are "
-            f"{n_rows:,.0f}. Compare models on a random part of the test set."
+            f"The pointwise log-likelihood is kept for at most {MOST_POINTWISE_ROWS:,} test rows, and "
+            f"there are {n_rows:,.0f}. Compare models on a random part of the test set."
         )

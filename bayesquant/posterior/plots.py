@@ -65,10 +65,11 @@ def _density(estimate: "Estimate", level: float, shown: list[int], ax: Axes | No
     for k in shown:
         x, height, _ = array_stats.kde(estimate.draws[:, k].copy(), bw_fct=1.5)
         (line,) = ax.plot(x, height, label=plot_text(estimate.classes[k]))
+        line.sticky_edges.y.append(0)  # fixing the limits would cut off a taller curve drawn later
         ax.fill_between(
             x, height, where=(x >= lower[0, k]) & (x <= upper[0, k]), color=line.get_color(), alpha=0.25
         )
-    ax.set(yticks=[], ylim=(0, None))
+    ax.set_yticks([])
     ax.spines["left"].set_visible(False)
     _label_values(estimate, ax.xaxis, f"{level:.0%} interval shaded")
     _legend(ax)

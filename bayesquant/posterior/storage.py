@@ -79,8 +79,8 @@ def load(path: str | PathLike[str]) -> tuple[Analysis, Draws]:
     stored = tree["bayesquant"]
     if stored.attrs["format_version"] > FORMAT_VERSION:
         raise ValueError(
-            f"{path} has format version {stored.attrs['format_version']}, and this release of bayesquant reads up "
-            f"to {FORMAT_VERSION}. Upgrade bayesquant."
+            f"{path} has format version {stored.attrs['format_version']}, and this release of bayesquant "
+            f"reads up to {FORMAT_VERSION}. Upgrade bayesquant."
         )
     settings = json.loads(stored.attrs["settings"])
     arrays: dict[Any, Array] = {name: value.to_numpy() for name, value in stored.data_vars.items()}

@@ -102,3 +102,11 @@ def test_column_kinds(values, kind):
 def test_capping_rows_keeps_small_classes_whole():
     labels = np.repeat([0, 1, 2], [5000, 10, 1000])
     assert list(np.bincount(labels[capped_rows(labels, 410, np.random.default_rng(0))])) == [200, 10, 200]
+
+
+def test_a_shuffled_part_of_the_row_numbers_is_known_by_its_name():
+    rng = np.random.default_rng(0)
+    y, numbers = np.arange(60) % 2, rng.permutation(10_000)[:60]
+    table = pd.DataFrame({"x": rng.normal(y), "Unnamed: 0": numbers, "income": numbers})
+    description = BayesianQuantifier(random_state=0).fit(table, y).description_
+    assert description.endswith("left out as an identifier: 'Unnamed: 0'")
