@@ -107,7 +107,9 @@ def _sample_one(
     from bayesquant.mixture.models import counts_data, counts_model
     from bayesquant.mixture.nuts import sample_nuts
 
-    variables, stats = sample_nuts(counts_model, counts_data(counts, prior), n_draws, rng, "prevalence")
+    variables, stats = sample_nuts(
+        counts_model, counts_data(counts, prior), n_draws, rng, "prevalence", ["output_rates"]
+    )
     prevalence = variables["prevalence"][:, None]
     return Draws(prevalence, summary.test_shares(prevalence, rng), "nuts", stats), variables["output_rates"]
 

@@ -20,13 +20,35 @@ type Data = dict[str, Array]
 type RowSource = tuple[Array, Array]  # density rows (rows, K), and the class of each
 
 PER_ROW = ("densities", "row_weights")  # the data whose length may change without compiling again
+OBSERVED = ("test_counts", "test_shares")  # like those, each needs a `pm.Data` of its own
 SOFT_FLOOR = 0.1  # relative to the pilot's mixture density, below which the log is continued
 
 
+class PackedData(dict[str, Array]):
+    """Data whose constants share one `pm.Data`, since each of those adds much to nutpie's compile time."""
+
+    @property
+    def constants(self) -> Data:
+        return {name: value for name, value in self.items() if name not in PER_ROW + OBSERVED}
+
+    @property
+    def shared(self) -> Data:
+        """The value of each `pm.Data`."""
+        vector = np.concatenate([value.ravel() for value in self.constants.values()], dtype=float)
+        return {name: self[name] for name in PER_ROW + OBSERVED if name in self} | {"constants": vector}
+
+
 def hold(data: Data) -> dict[str, Any]:
-    """Put each array in the current model as `pm.Data`. Only the number of rows may change later."""
-    held = {name: pm.Data(name, value) for name, value in data.items()}
-    return {name: v if name in PER_ROW else pt.specify_shape(v, data[name].shape) for name, v in held.items()}
+    """Put the arrays in the current model as `pm.Data`. Only the number of rows may change later."""
+    held = {}
+    for name, value in (data.shared if isinstance(data, PackedData) else data).items():
+        variable = pm.Data(name, value)
+        held[name] = variable if name in PER_ROW else pt.specify_shape(variable, value.shape)
+    if isinstance(data, PackedData):
+        vector, start = held.pop("constants"), 0
+        for name, value in data.constants.items():
+            held[name], start = vector[start : start + value.size].reshape(value.shape), start + value.size
+    return held
 
 
 def _new_model(n_classes: int, classes: Sequence[Any] | None) -> pm.Model:

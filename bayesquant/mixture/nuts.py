@@ -1,13 +1,13 @@
 """Sampling a PyMC model with nutpie, compiled once for each shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 import nutpie
 
 from bayesquant.mixture.draws import N_CHAINS, warn_if_unreliable
-from bayesquant.mixture.models import PER_ROW
+from bayesquant.mixture.models import PER_ROW, PackedData
 from bayesquant.support.parallel import in_task
 from bayesquant.support.types import Array
 
@@ -23,17 +23,20 @@ def sample_nuts(
     n_draws: int,
     rng: np.random.Generator,
     watched: str,
+    also: Collection[str] = (),
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """Sample `build(data)`, and warn if the variable `watched` did not mix.
 
-    `build` must be a module-level function that holds each entry of `data` in `pm.Data` under its name.
-    Returns the variables as (draws, ...), chain after chain, and the sampler's statistics as (chain, draw).
+    `build` must be a module-level function that passes `data` to `models.hold`. Returns `watched`, and
+    those of `also` that the model has, as (draws, ...), chain after chain; and statistics as (chain, draw).
     """
-    data = {name: np.array(value, order="C") for name, value in data.items()}
+    data = PackedData({name: np.array(value, order="C") for name, value in data.items()})
     key = (build, *((name, value.shape[name in PER_ROW :]) for name, value in data.items()))
     if key not in _compiled:
-        _compiled[key] = nutpie.compile_pymc_model(build(data))
-    compiled = _compiled[key].with_data(**data)
+        model = build(data)
+        kept = [watched, *(name for name in also if name in model.named_vars)]
+        _compiled[key] = nutpie.compile_pymc_model(model, var_names=kept)
+    compiled = _compiled[key].with_data(**data.shared)
     for target in TARGETS:
         trace = nutpie.sample(
             compiled,

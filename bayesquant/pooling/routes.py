@@ -77,7 +77,12 @@ class _Pooling:
         n_draws = draw_count(evidence.n_groups, len(self.analysis.classes))
         data = self.data(terms.slots_for(evidence.n_groups))
         variables, stats = sample_nuts(
-            pooling_model, data, n_draws, generator(self.analysis.seed, evidence), "prevalence"
+            pooling_model,
+            data,
+            n_draws,
+            generator(self.analysis.seed, evidence),
+            "prevalence",
+            PARAMETER_DIMS,
         )
         parameters = xr.Dataset(
             {

@@ -109,6 +109,7 @@ def fill_the_disk(*_):
     ],
 )
 def test_a_run_that_stops_late_changes_no_output(estimate, monkeypatch, stop):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     Path("p.nc").write_text("old")
     Path("r.html").write_text("old")
     before = {path: path.read_bytes() for path in Path().iterdir()}

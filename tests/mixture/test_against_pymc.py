@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from synthetic import fitted, monte_carlo_distance, scores
 
@@ -62,12 +63,14 @@ def test_pymc_samples_the_model_as_it_stands():
     quantifier, (test, _) = fitted(3, rng, sampler="nuts"), scores(300, [0.2, 0.3, 0.5], rng)
     with quantifier.model(test), warnings.catch_warnings(action="ignore"):
         trace = pm.sample(500, chains=4, cores=1, random_seed=0, quiet=True)
-        pm.compute_log_likelihood(trace, progressbar=False)
-        replicated = pm.sample_posterior_predictive(trace.isel(draw=[0]), progressbar=False, random_seed=0)
+        first = trace.isel(draw=[0])
+        with pytensor.config.change_flags(mode="FAST_COMPILE"):
+            pm.compute_log_likelihood(first, progressbar=False)
+            replicated = pm.sample_posterior_predictive(first, progressbar=False, random_seed=0)
     prevalence = trace["posterior"]["prevalence"]
     assert prevalence.dims == ("chain", "draw", "class")
     assert monte_carlo_distance(prevalence.to_numpy().reshape(-1, 3), quantifier.posterior(test).draws) < 4
-    assert trace["log_likelihood"]["rows"].shape == (4, 500, 300)
+    assert first["log_likelihood"]["rows"].shape == (4, 1, 300)
     assert replicated["posterior_predictive"]["rows"].shape == (4, 1, 300, 1, 3)
 
 

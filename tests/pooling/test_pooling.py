@@ -27,7 +27,7 @@ def python_mode():
 def at_the_mode(monkeypatch, python_mode):
     """Stand in for NUTS with the mode, with the scales held at plausible values."""
 
-    def sample(build, data, n_draws, rng, watched):
+    def sample(build, data, n_draws, rng, watched, also):
         model = build(data)
         shape = () if len(data["prior"]) == 2 else len(data["prior"])
         scales = {"spread": 0.03, "wiggle": 3.0, "coefficient_scale": 1.0}
