@@ -111,8 +111,7 @@ class Fitting:
             outcomes[name] = shared.then(own)
         if not (is_ours(first) and fitted):
             return Team(fitted, outcomes, bags, table)
-        densities = next(iter(fitted.values())).densities_
-        nodes = Nodes.sampled(densities.classes, densities.labelled_ratios, densities.labels)
+        nodes = Nodes.held_out(next(iter(fitted.values())).densities_)
         return Team(fitted, outcomes, bags, table, nodes)
 
     def _fit(self, method: Any, rows: Any, y: Array, seed: int) -> Any:

@@ -9,8 +9,8 @@ from bayesquant.posterior.estimate import Estimate
 from bayesquant.posterior.posterior import Posterior
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.text import printable
+from bayesquant.support.types import Array
 from bayesquant.validation import cramer_rao_bound
-from bayesquant.validation.sources import read_source
 from bayesquant.validation.widths import Forecast
 
 
@@ -48,7 +48,7 @@ def precision(
     if posterior.groups is not None and "variance_from_labelled" in by_class:
         in_a_group = float(by_class["variance_from_labelled"].median())
 
-    forecast = Forecast(read_source(quantifier), mean, prior, level)
+    forecast = Forecast(quantifier.densities_, mean, prior, level)
     steps, perfect_gain = _steps(forecast, n, np.bincount(quantifier.densities_.labels), k)
     least = cramer_rao_bound(quantifier, whole.mean, round(n))["sd"].to_numpy()
     bounds = [
@@ -61,14 +61,14 @@ def precision(
     )
 
 
-def _steps(forecast: Forecast, n: float, counts: np.ndarray, k: int) -> tuple[list[Step], float]:
+def _steps(forecast: Forecast, n: float, counts: Array, k: int) -> tuple[list[Step], float]:
     noise, share = forecast.noise(n, counts), forecast.prevalence[k]
     now = forecast.width(k, np.sqrt(noise.variance(n, counts)[k]))
 
     def gain(variance: float) -> float:
         return max(1 - forecast.width(k, np.sqrt(variance)) / now, 0.0)
 
-    def step(action: str, n: float, counts: np.ndarray) -> Step:
+    def step(action: str, n: float, counts: Array) -> Step:
         return Step(action, gain(noise.variance(n, counts)[k]))
 
     one_doubled = counts * (1 + np.eye(len(counts), dtype=int))

@@ -45,7 +45,6 @@ class Design:
 class Planner:
     """Theory proposes a design, and the quantifier itself, run on resampled held-out scores, corrects it."""
 
-    quantifier: BayesianQuantifier
     forecast: Forecast
     targets: Array  # by class; infinite for those that do not matter
     label_cost: float
@@ -97,23 +96,21 @@ class Planner:
 
     def _rehearse(self, n: int, counts: Array) -> Array:
         """By class, the mean width that the quantifier gives over the width that theory expects."""
-        densities, forecast = self.quantifier.densities_, self.forecast
+        densities, forecast = self.forecast.densities, self.forecast
         scores, labels = densities.labelled_scores, densities.labels
         if isinstance(densities.scorer, DiscreteOutputs):
             scores = np.unique(scores, axis=0, return_inverse=True)[1].ravel()
         members = [np.flatnonzero(labels == k) for k in range(len(counts))]
         n, rng = min(n, REHEARSED_ROWS), np.random.default_rng(0)
-        counts = np.maximum(counts * min(1, REHEARSED_ROWS / counts.sum()), np.minimum(counts, 100)).astype(
-            int
-        )
+        shrunk = counts * min(1, REHEARSED_ROWS / counts.sum())
+        counts = np.maximum(shrunk, np.minimum(counts, 100)).astype(int)
         rows = np.concatenate(
             [np.resize(rng.permutation(own), m) for own, m in zip(members, counts, strict=True)]
         )
-        actor = BayesianQuantifier("precomputed", prior=forecast.prior, random_state=0).fit(
-            scores[rows], labels[rows]
-        )
+        stand_in = BayesianQuantifier("precomputed", prior=forecast.prior, random_state=0)
+        stand_in.fit(scores[rows], labels[rows])
 
-        if len(getattr(densities.scorer, "models", ())) > 1:
+        if forecast.is_cross_fitted:
             scores = np.stack([scores] * 2, axis=1)  # several views of a row mark it as cross-fitted
 
         expected, ratios = forecast.widths(n, counts), []
@@ -121,7 +118,7 @@ class Planner:
             sizes = rng.multinomial(n, forecast.prevalence)
             test = np.concatenate([rng.choice(own, size) for own, size in zip(members, sizes, strict=True)])
             with warnings.catch_warnings(action="ignore", category=BayesquantWarning):
-                limits = actor.posterior(scores[rng.permutation(test)]).interval(forecast.level)
+                limits = stand_in.posterior(scores[rng.permutation(test)]).interval(forecast.level)
             ratios.append((limits["upper"] - limits["lower"]).to_numpy() / expected)
             if len(counts) > MOST_CLASSES_APART:
                 return np.full(len(counts), np.average(ratios[0], weights=expected**2))

@@ -12,9 +12,8 @@ from bayesquant.support.parallel import run_tasks
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation.brier import OneAgainstRest, brier, shown_classes
 from bayesquant.validation.columns import read_feature_sets, read_labelled_rows
-from bayesquant.validation.nodes import Nodes, efficiency, standard_error
+from bayesquant.validation.nodes import efficiency, standard_error
 from bayesquant.validation.settings import read_count, read_n_jobs, read_prevalence
-from bayesquant.validation.sources import read_source
 from bayesquant.validation.table import Table
 from bayesquant.validation.verdicts import DOMINATES, judge
 from bayesquant.validation.widths import Forecast
@@ -48,7 +47,7 @@ def fit_each(
 
 
 def _measures(forecast: Forecast, n: int, counts: Array) -> dict[str, float]:
-    nodes: Nodes = forecast.nodes
+    nodes = forecast.nodes
     test_brier, brier_errors = brier(nodes, forecast.prevalence)
     worth, worth_errors = efficiency(nodes, forecast.prevalence)
     return {
@@ -116,10 +115,10 @@ def compare_feature_sets(
         tables, y, estimator, prior, read_seed(random_state), read_n_jobs(n_jobs), progress
     )
 
-    nodes = {name: read_source(quantifier) for name, quantifier in quantifiers.items()}
-    measures = {name: _measures(Forecast(nodes[name], shares, alpha, level), n, counts) for name in nodes}
-    ranked = sorted(nodes, key=lambda name: measures[name]["width"])
-    pairs = judge({name: nodes[name] for name in ranked}, level)
+    forecasts = {name: Forecast(fit.densities_, shares, alpha, level) for name, fit in quantifiers.items()}
+    measures = {name: _measures(forecast, n, counts) for name, forecast in forecasts.items()}
+    ranked = sorted(measures, key=lambda name: measures[name]["width"])
+    pairs = judge({name: forecasts[name].nodes for name in ranked}, level)
     against_best = [("best", "It gives the narrowest intervals at this prevalence.")]
     for pair in pairs.head(len(ranked) - 1).itertuples():
         lost = "dominated" if pair.winner == pair.first else "undecided"

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesquant.densities.fitted import Densities
 from bayesquant.mixture.summary import multinomial_covariance
 from bayesquant.support.types import Array
 
@@ -35,6 +36,10 @@ class Nodes:
     @classmethod
     def sampled(cls, classes: pd.Index, ratios: Array, labels: Array) -> "Nodes":
         return cls(classes, ratios, np.eye(len(classes))[labels] / np.bincount(labels), labels)
+
+    @classmethod
+    def held_out(cls, densities: Densities) -> "Nodes":
+        return cls.sampled(densities.classes, densities.labelled_ratios, densities.labels)
 
     @cached_property
     def counts(self) -> Array | None:

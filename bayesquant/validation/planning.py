@@ -101,13 +101,15 @@ def plan(
     if unknown := [label for label in wanted if label not in labels]:
         raise ValueError(f"classes holds {listed(unknown)}, but the classes are {listed(labels)}.")
     shares = nodes.mix if prevalence is None else read_prevalence(prevalence, labels)
-    forecast = Forecast(nodes, shares, read_prior(quantifier.prior, labels), read_level(level))
+    forecast = Forecast(
+        quantifier.densities_, shares, read_prior(quantifier.prior, labels), read_level(level)
+    )
     start = 1 if n is None else read_count(n, "n")
     most_n = max(read_count(max_test_rows, "max_test_rows"), start)
     more = read_count(max_labels, "max_labels", 0)
 
     counted = labels.isin(wanted)
-    planner = Planner(quantifier, forecast, np.where(counted, width, np.inf), float(label_cost))
+    planner = Planner(forecast, np.where(counted, width, np.inf), float(label_cost))
     rooms = {
         TEST_ROWS: Room(start, most_n, have, 0),
         **({} if n is None else {LABELS: Room(start, start, have, more)}),

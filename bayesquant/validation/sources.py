@@ -27,8 +27,7 @@ def read_population(source: Any) -> Population:
 def read_source(source: Any) -> Nodes:
     if isinstance(source, BayesianQuantifier):
         check_is_fitted(source)
-        densities = source.densities_
-        return Nodes.sampled(densities.classes, densities.labelled_ratios, densities.labels)
+        return Nodes.held_out(source.densities_)
     if not isinstance(source, Population | list | tuple | Mapping):
         raise TypeError(
             "source must be a fitted BayesianQuantifier, a population such as Binormal(2), or a frozen "

@@ -1,10 +1,14 @@
 """The width that a quantifier's interval is expected to have."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri, softmax
 
+from bayesquant.densities.estimators import FoldModels
+from bayesquant.densities.fitted import Densities
+from bayesquant.mixture.testset import CROSS_FIT_VARIANCE
 from bayesquant.support.types import Array
 from bayesquant.validation.nodes import Matching, Nodes
 
@@ -35,13 +39,13 @@ class Noise:
     shares: Array
     spread: Array  # the variance of one row's estimate
     tails: Array  # of an imagined mislabelled row, since m labels show no tail rarer than 1 in m
+    error_scale: float  # the variance of a mean over labelled rows, relative to that over independent ones
 
     def terms(self, counts: Array) -> Array:
         """The coefficients (1 + K, K) of 1 / n and of each 1 / m_k."""
         spread = self.spread + self.tails / counts[:, None]
-        return np.vstack(
-            [self.shares @ spread + self.shares * (1 - self.shares), self.shares[:, None] ** 2 * spread]
-        )
+        from_test = self.shares @ spread + self.shares * (1 - self.shares)
+        return np.vstack([from_test, self.error_scale * self.shares[:, None] ** 2 * spread])
 
     def variance(self, n: float, counts: Array) -> Array:
         return 1 / np.append(n, counts) @ self.terms(counts)
@@ -51,10 +55,19 @@ class Noise:
 class Forecast:
     """What large-sample theory expects a quantifier with these densities to report at one prevalence."""
 
-    nodes: Nodes
+    densities: Densities
     prevalence: Array
     prior: Array
     level: float
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes.held_out(self.densities)
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        scorer = self.densities.scorer
+        return isinstance(scorer, FoldModels) and len(scorer.models) > 1
 
     def noise(self, n: float, counts: Array) -> Noise:
         """The variance's terms, for the statistic that suits this design."""
@@ -66,7 +79,8 @@ class Forecast:
         tilt = centre / n + centre**2 / counts
         matching = Matching(self.nodes, tilt / tilt.sum())
         spread = np.where(matching.is_identified, matching.class_variances, NO_INFORMATION)
-        return Noise(shares, spread, np.where(np.eye(n_classes), 1, 1 / (n_classes - 1)))
+        tails = np.where(np.eye(n_classes), 1, 1 / (n_classes - 1))
+        return Noise(shares, spread, tails, CROSS_FIT_VARIANCE if self.is_cross_fitted else 1.0)
 
     def width(self, k: int, sd: float) -> float:
         return expected_width(

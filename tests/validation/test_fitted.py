@@ -135,6 +135,17 @@ def test_feature_sets_are_ranked_with_the_right_figures(table):
     assert (limits["upper"] - limits["lower"]).iloc[1] == pytest.approx(one["width"], rel=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::bayesquant.AssumptionWarning")
+def test_the_predicted_width_is_the_posteriors_where_labels_are_the_limit():
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(6):
+        scores, y = scored(v.Binormal(2), [500, 500], rng)
+        found = compare(scores, y, {"only": [1]}, prevalence=0.4, n=10_000)
+        test = scored(v.Binormal(2), [6000, 4000], rng)[0][:, 1:]
+        ratios.append(found["width"][0] / np.diff(found.quantifiers["only"].posterior(test).interval())[1, 0])
+    assert np.mean(ratios) == pytest.approx(1, abs=0.035)  # cross-fitting alone accounts for 0.08
+
+
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, lambda X: X.to_numpy().tolist()])
 def test_any_kind_of_table_gives_the_same_ranking(table, convert):
     X, y = table[0][:200], table[1][:200]
