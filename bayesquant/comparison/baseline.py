@@ -141,11 +141,11 @@ class Baseline(BaseEstimator):
         )
         weights = (np.repeat(count / (n_rows * n_models), n_models) for count in counts)
         draws = self._estimates(
-            self.relearn(n_resamples), self._features(scores.reshape(-1, n_classes)), weights
+            self._relearn(n_resamples), self._features(scores.reshape(-1, n_classes)), weights
         )
         return Bootstrap("prevalence", draws, self.densities_.classes)
 
-    def relearn(self, n_resamples: int) -> list[Any]:
+    def _relearn(self, n_resamples: int) -> list[Any]:
         """Do the labelled rows' half of the bootstrap, which is kept for every later test set."""
         labels = self.densities_.labels
         if len(self._relearnt) < n_resamples:

@@ -36,7 +36,7 @@ class Bags:
     n_labelled_sets: int = 1
     labelled_size: float | None = None
 
-    def plan(self, X: Any, labels: Array, classes: pd.Index, seed: int) -> Plan:
+    def _plan(self, X: Any, labels: Array, classes: pd.Index, seed: int) -> Plan:
         """The study's labelled sets and bags, checked against the table."""
         n_sets, is_free = (
             read_count(self.n_labelled_sets, "n_labelled_sets"),

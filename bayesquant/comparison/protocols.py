@@ -70,7 +70,7 @@ class Protocol:
             return apportion(prevalences, size)
         return rng.multinomial(size, prevalences)
 
-    def bags(self, available: Array, mix: Array, classes: pd.Index, seed: int) -> list[Bag]:
+    def _bags(self, available: Array, mix: Array, classes: pd.Index, seed: int) -> list[Bag]:
         """Bags that the `available` rows of each class can fill."""
         prevalences = self._prevalences(mix, classes, np.random.default_rng(seed))
 
@@ -93,11 +93,11 @@ class Protocol:
         truths = counts / size if self.truth == "bag" else prevalences
         return [Bag(truth, size, counts=row) for truth, row in zip(truths, counts, strict=True)]
 
-    def plan(self, X: Any, labels: Array, classes: pd.Index, seed: int) -> Plan:
+    def _plan(self, X: Any, labels: Array, classes: pd.Index, seed: int) -> Plan:
         """The study's labelled sets and bags, checked against the table."""
         totals = np.bincount(labels)
         labelled = labelled_counts(totals, self.labelled_size, classes)
-        bags = self.bags(totals - labelled, totals / totals.sum(), classes, seed)
+        bags = self._bags(totals - labelled, totals / totals.sum(), classes, seed)
         by_set = [
             bags[first :: self.n_labelled_sets] for first in range(min(self.n_labelled_sets, len(bags)))
         ]

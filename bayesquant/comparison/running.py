@@ -98,7 +98,7 @@ def compare_methods(
         }
         store = Checkpoint(checkpoint, identity)
         seed = store.adopt_seed(seed)
-    plan = protocol.plan(X, labels, classes, seed)
+    plan = protocol._plan(X, labels, classes, seed)
     settings = Settings(classes, plan.own_share, level, n_resamples, seed)
 
     records: list[Record] = []

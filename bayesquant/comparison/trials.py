@@ -122,7 +122,7 @@ class Fitting:
             twin = seeded_copy(method, seed)
         twin.fit(rows, y.copy())
         if self.settings.n_resamples and isinstance(twin, Baseline):
-            twin.relearn(self.settings.n_resamples)
+            twin._relearn(self.settings.n_resamples)
         return twin
 
 

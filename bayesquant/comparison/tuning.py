@@ -40,7 +40,7 @@ class BagSplitter:
             raise ValueError("A splitter picks rows of X, so its Bags must be positions in X.")
 
     def _plan(self, X: Any, y: Any) -> Plan:
-        return self.protocol.plan(*read_table(X, y), self.random_state)
+        return self.protocol._plan(*read_table(X, y), self.random_state)
 
     def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[Array, Any]]:
         """Yield the positions of the labelled rows and of a bag's rows."""

@@ -61,7 +61,7 @@ def brier_score(source: Any, prevalence: Any = None) -> Table:
         part["miscalibration"] = scores - uncertainty + resolution
         part["information"] = (uncertainty - scores) / np.where(uncertainty > 0, uncertainty**2, np.nan)
         parts.append(part)
-    return Table.of(pd.concat(parts), "brier")
+    return Table._with_plot(pd.concat(parts), "brier")
 
 
 class OneAgainstRest:
@@ -129,7 +129,9 @@ def _curves(
             for at in GRID:
                 value, errors = point(split, at)
                 records.append((name, nodes.classes[k], at, value, float(standard_error(errors))))
-    return Table.of(pd.DataFrame(records, columns=["feature_set", "class", x, y, f"{y}_se"]), "curves")
+    return Table._with_plot(
+        pd.DataFrame(records, columns=["feature_set", "class", x, y, f"{y}_se"]), "curves"
+    )
 
 
 def brier_curve(sources: Any, prevalence: Any = None) -> Table:

@@ -111,7 +111,7 @@ def simulation_based_calibration(
     shown = list(shown_classes(classes))
     table = pd.MultiIndex.from_product([range(simulation.repeats), classes[shown]], names=["repeat", "class"])
     columns = {name: values[name][:, 0, shown].ravel() for name in ("truth", "mean", "pit")}
-    return Calibration.of(table.to_frame().assign(**columns), "")
+    return Calibration(table.to_frame(index=False).assign(**columns))
 
 
 def _largest_size(cells: list[Cell], spare: Array) -> int:
@@ -201,4 +201,4 @@ def coverage_study(
     }
     for name, measure in measures.items():
         table[name], table[f"{name}_se"] = (part[..., shown].ravel() for part in measure)
-    return Table.of(table, "coverage")
+    return Table._with_plot(table, "coverage")

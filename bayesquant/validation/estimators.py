@@ -80,7 +80,7 @@ def maximum_likelihood(log_densities: Any, *, classes: Any = None) -> Table:
     status = np.select([np.isnan(estimate), np.isin(estimate, (0, 1))], [NOT_IDENTIFIED, BOUNDARY], INTERIOR)
     error = np.where(status == INTERIOR, np.sqrt(found.variances), np.nan)
     table = pd.DataFrame({"class": names, "estimate": estimate, "standard_error": error, "status": status})
-    return Table.of(table.assign(lowest=found.lowest, highest=found.highest), "estimates")
+    return Table._with_plot(table.assign(lowest=found.lowest, highest=found.highest), "estimates")
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def sample_mean_matching(X_test: Any, X: Any = None, y: Any = None, *, class_mea
     status = np.select(
         [np.isnan(estimate), np.abs(estimate - 0.5) > 0.5], [NOT_IDENTIFIED, "outside"], INTERIOR
     )
-    return Table.of(
+    return Table._with_plot(
         {"class": classes, "estimate": estimate, "standard_error": np.sqrt(variance), "status": status},
         "estimates",
     )

@@ -127,4 +127,6 @@ def compare_feature_sets(
         {"rank": rank, "feature_set": name, **measures[name], "verdict": verdict, "explanation": explanation}
         for rank, (name, (verdict, explanation)) in enumerate(zip(ranked, against_best, strict=True), start=1)
     ]
-    return FeatureSets.of(pd.DataFrame(records), "feature_sets", dominance=pairs, quantifiers=quantifiers)
+    return FeatureSets._with_plot(
+        pd.DataFrame(records), "feature_sets", dominance=pairs, quantifiers=quantifiers
+    )

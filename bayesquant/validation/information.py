@@ -36,7 +36,7 @@ def _tabulate(
         for mix, q in enumerate(mixes)
         for size in sizes
     ]
-    return Table.of(pd.concat(parts), "variance")
+    return Table._with_plot(pd.concat(parts), "variance")
 
 
 def fisher_information(source: Any, prevalence: Any) -> Table:
@@ -54,7 +54,7 @@ def fisher_information(source: Any, prevalence: Any) -> Table:
     table = bound[["mix", "class", "prevalence"]].assign(
         information=1 / bound["bound"], information_se=bound["bound_se"] / bound["bound"] ** 2
     )
-    return Table.of(table, "information")
+    return Table._with_plot(table, "information")
 
 
 def cramer_rao_bound(source: Any, prevalence: Any, n: Any) -> Table:
@@ -105,7 +105,7 @@ def covariance_bound(source: Any, prevalence: Any, n: int) -> Table:
     shares = read_prevalence(prevalence, nodes.classes)
     covariance = Matching(nodes, shares).covariance(shares) / read_count(n, "n")
     pairs = pd.MultiIndex.from_product([nodes.classes] * 2, names=["class", "other"]).to_frame()
-    return Table.of(pairs.assign(covariance=covariance.ravel()), "covariance")
+    return Table._with_plot(pairs.assign(covariance=covariance.ravel()), "covariance")
 
 
 def asymptotic_variance(source: Any, prevalence: Any, n: Any) -> Table:
@@ -119,7 +119,9 @@ def asymptotic_variance(source: Any, prevalence: Any, n: Any) -> Table:
         Columns `mix`, `n`, `class`, `prevalence`, `variance`, `variance_se` and `sd`.
     """
     bound = cramer_rao_bound(source, prevalence, n).drop(columns="effective_size")
-    return Table.of(bound.rename(columns={"bound": "variance", "bound_se": "variance_se"}), "variance")
+    return Table._with_plot(
+        bound.rename(columns={"bound": "variance", "bound_se": "variance_se"}), "variance"
+    )
 
 
 def with_finite_labels(nodes: Nodes, prevalence: Array, n: float, counts: Array) -> dict[str, Array]:
@@ -213,7 +215,7 @@ def van_trees_bound(source: Any, prior: Any, n: Any) -> Table:
         )
         for size, covariance, error in zip(sizes, covariances, errors, strict=True)
     ]
-    return Table.of(pd.concat(parts), "variance")
+    return Table._with_plot(pd.concat(parts), "variance")
 
 
 def _best_scores(nodes: Nodes, shares: Array) -> Array:

@@ -40,7 +40,7 @@ def power_table(separations: Any = (0.1, 0.5, 1, 2, 3, 5), prevalence: float = 0
         For each `separation`: `auc`, `prevalence`, the test `brier` score, `mle_sd`, `smm_sd`, and
         `binomial_sd`, which a perfect feature would give.
     """
-    return Table.of(_compare(separations, [prevalence], n), "power")
+    return Table._with_plot(_compare(separations, [prevalence], n), "power")
 
 
 def ml_against_smm(separations: Any = (0.5, 1, 2, 3, 5), prevalences: Any = None, n: int = 100) -> Table:
@@ -54,4 +54,4 @@ def ml_against_smm(separations: Any = (0.5, 1, 2, 3, 5), prevalences: Any = None
         The columns of `power_table`, and `ratio`, which is `mle_sd` over `smm_sd`.
     """
     table = _compare(separations, np.linspace(0.01, 0.99, 50) if prevalences is None else prevalences, n)
-    return Table.of(table.assign(ratio=table["mle_sd"] / table["smm_sd"]), "ml_against_smm")
+    return Table._with_plot(table.assign(ratio=table["mle_sd"] / table["smm_sd"]), "ml_against_smm")

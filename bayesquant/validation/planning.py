@@ -136,7 +136,7 @@ def plan(
         for option, design in designs.items()
     }
     reaching = [design for option, design in designs.items() if parts[option]["reachable"].all()]
-    return Plan.of(
+    return Plan._with_plot(
         pd.concat(parts.values()),
         "plan",
         advice=_advice(parts, counted, float(width), n, has_signal),

@@ -107,6 +107,7 @@ class Binormal(Normals):
     """The paper's population: class 0 is N(0, 1), and class 1 is N(separation, 1).
 
     In its methods `prevalence` is the share of class 1, and it and `n` may be arrays, which broadcast.
+    `sample(prevalence, n, random_state)` draws rows X and labels y, and `log_densities(X)` scores them.
     """
 
     def __init__(self, separation: float) -> None:
@@ -139,6 +140,8 @@ class Binormal(Normals):
 
 class GaussianClasses(Normals):
     """K unit normals, with informative features first and then features that are pure noise.
+
+    It has `sample` and `log_densities`, as `Binormal` does.
 
     Parameters
     ----------

@@ -12,7 +12,7 @@ class Table(pd.DataFrame):
     _metadata: ClassVar[list[str]] = ["_picture"]
 
     @classmethod
-    def of(cls, data: Any, picture: str, **attributes: Any) -> Self:
+    def _with_plot(cls, data: Any, picture: str, **attributes: Any) -> Self:
         """`picture` names the function in `plots` that draws the table."""
         table = cls(pd.DataFrame(data).reset_index(drop=True))
         for name, value in {"_picture": picture, **attributes}.items():

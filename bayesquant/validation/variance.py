@@ -152,7 +152,7 @@ def variance_study(
 
     results = simulation.run([arm.world for arm in arms], cells, [level], "Variance study")
     parts = [_tabulate(arm, cells, len(mixes), trials) for arm, trials in zip(arms, results, strict=True)]
-    return Table.of(pd.concat(parts).assign(level=level), "variance_study")
+    return Table._with_plot(pd.concat(parts).assign(level=level), "variance_study")
 
 
 def _theory(arm: _Arm, cell: Cell) -> list[Array]:

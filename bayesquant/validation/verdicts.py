@@ -222,7 +222,7 @@ def judge(named: dict[Any, Nodes], level: float) -> Dominance:
         "roc_curves",
         "explanation",
     ]
-    return Dominance.of(
+    return Dominance._with_plot(
         pd.DataFrame(records, columns=columns, dtype=object),
         "dominance",
         curves=pd.DataFrame(

@@ -11,7 +11,7 @@ X = np.random.default_rng(0).normal(size=(1200, 2))
 
 
 def drawn(protocol, table=X):
-    plan = protocol.plan(table, LABELS, CLASSES, 0)
+    plan = protocol._plan(table, LABELS, CLASSES, 0)
     return [plan.draw(number) for number in range(len(plan.bags))]
 
 
