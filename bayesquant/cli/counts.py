@@ -3,9 +3,8 @@
 import re
 from pathlib import Path
 
-from bayesquant.cli.console import say
 from bayesquant.cli.options import Format, read_share, split
-from bayesquant.cli.output import show_estimate, writing
+from bayesquant.cli.output import say_verdict, show_estimate, writing
 from bayesquant.direct import from_counts
 from bayesquant.inputs.settings import read_level
 from bayesquant.support.text import listed
@@ -70,8 +69,7 @@ def run(
             sampler=sampler,
             random_state=seed,
         )
-        if not posterior.check().objects:
-            say(posterior.check().verdict)
+        say_verdict(posterior)
         if saved is not None:
             posterior.save(saved)
         show_estimate(posterior, level, form)

@@ -6,7 +6,7 @@ from typing import Any
 from bayesquant.cli.console import say
 from bayesquant.cli.labelled import read_labelled
 from bayesquant.cli.options import Columns, Format, Source
-from bayesquant.cli.output import show_estimate, writing
+from bayesquant.cli.output import say_verdict, show_estimate, writing
 from bayesquant.cli.unlabelled import read_unlabelled
 from bayesquant.inputs.settings import read_level
 from bayesquant.quantifier import BayesianQuantifier
@@ -48,8 +48,7 @@ def run(
                 from bayesquant import pooling
 
                 posterior = pooling.trend(posterior)
-            if not posterior.check().objects:  # which has been said in a warning
-                say(posterior.check().verdict)
+            say_verdict(posterior)
             if saved is not None:
                 posterior.save(saved)
             if page is not None:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesquant.cli.console import say
-from bayesquant.cli.numbers import looks_numeric
+from bayesquant.cli.numbers import WRITTEN_GAPS, looks_numeric
 from bayesquant.cli.options import Columns, Source
 from bayesquant.cli.readers import FeatureReader, PredictionReader, Reader, ScoreReader
 from bayesquant.cli.spelling import Vocabulary, key, keys
@@ -16,9 +16,6 @@ from bayesquant.cli.table import Table, open_table
 from bayesquant.densities.columns import IDENTIFIER_NAME, column_kind
 from bayesquant.inputs.labels import read_labels
 from bayesquant.support.text import listed
-
-# What R, pandas, databases and spreadsheets write for a missing value.
-WRITTEN_GAPS = ("na", "n/a", "#n/a", "nan", "<na>", "null", "\\n")
 
 
 @dataclass(frozen=True)

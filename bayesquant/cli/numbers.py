@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from bayesquant.cli.table import Table
 
-MISSING = ("", "na", "n/a", "#n/a", "nan", "<na>", "null", "none", "\\n", "?", "-", ".")
+# What R, pandas, databases and spreadsheets write for a missing value; then what people do too.
+WRITTEN_GAPS = ("na", "n/a", "#n/a", "nan", "<na>", "null", "\\n")
+MISSING = (*WRITTEN_GAPS, "", "none", "?", "-", ".")
 
 
 def _pattern(point: str) -> str:

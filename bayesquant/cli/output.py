@@ -13,8 +13,10 @@ from typing import Any
 
 import pandas as pd
 
+from bayesquant.cli.console import say
 from bayesquant.cli.options import Format
 from bayesquant.posterior.estimate import Estimate
+from bayesquant.posterior.posterior import Posterior
 from bayesquant.report.wording import percent_format
 from bayesquant.support.files import replacing
 from bayesquant.support.text import printable
@@ -80,6 +82,12 @@ def show(table: pd.DataFrame, form: Format, percent: Sequence[str] = ()) -> None
         shown = shown.mask(table.isna(), "-")
         with pd.option_context("display.unicode.east_asian_width", True):
             write(shown.to_string(index=False))
+
+
+def say_verdict(posterior: Posterior) -> None:
+    """The assumption check's verdict, unless it objects, which has been said in a warning."""
+    if not posterior.check().objects:
+        say(posterior.check().verdict)
 
 
 def show_estimate(estimate: Estimate, level: float, form: Format) -> None:

@@ -8,21 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bayesquant.support.plotting import MAIN, MUTED, SECOND, axes
+from bayesquant.support.plotting import MAIN, MUTED, axes
 from bayesquant.support.text import plot_text
+from bayesquant.validation.plots import COLOURS as LINE_COLOURS
 
-COLOURS = (
-    MAIN,
-    SECOND,
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#000000",
-    "#882255",
-    "#999933",
-    "#999999",
-)
+COLOURS = (*LINE_COLOURS, "#882255", "#999933", "#999999")  # one for each built-in method
 MARKERS = "osD^vPX"
 PANELS_ACROSS, SHIFT_BINS = 5, 6
 

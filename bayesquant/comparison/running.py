@@ -21,12 +21,13 @@ from bayesquant.comparison.plan import Plan
 from bayesquant.comparison.protocols import Protocol, Uniform
 from bayesquant.comparison.study import Study
 from bayesquant.comparison.trials import Batch, Fitting, Settings
-from bayesquant.inputs.labels import as_column, read_labels
-from bayesquant.inputs.rows import Layout, as_table, count_rows
+from bayesquant.inputs.labels import as_column
+from bayesquant.inputs.rows import Layout
 from bayesquant.inputs.settings import read_level, read_seed
 from bayesquant.support.parallel import run_tasks
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array, Seed
+from bayesquant.validation.columns import read_labelled_rows
 from bayesquant.validation.settings import read_n_jobs
 
 BATCH = 5  # bags in a task, and so the most that an interruption costs each worker
@@ -78,7 +79,7 @@ def compare_methods(
     random_state
         Seeds the labelled sets, the bags and the methods. It replaces the seeds of our own quantifiers.
     """
-    X, labels, classes = read_table(X, y)
+    X, labels, classes = read_labelled_rows(X, y)
     entrants, level = read_methods(methods, estimator, classes), read_level(level)
     protocol, order = read_protocol(protocol, Uniform()), read_class_order(class_order, y, classes)
     n_resamples = 0 if n_resamples == 0 else read_resamples(n_resamples)
@@ -110,13 +111,6 @@ def compare_methods(
     if all(result["error"] for result in results):
         raise ValueError(f"Every method failed in every trial. The first failure was {results[0]['error']}")
     return Study(records, list(entrants), settings, plan.labelled_counts / plan.labelled_counts.sum(), order)
-
-
-def read_table(X: Any, y: Any) -> tuple[Any, Array, pd.Index]:
-    X, (labels, classes) = as_table(X), read_labels(y)
-    if count_rows(X) != len(labels):
-        raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
-    return X, labels, classes
 
 
 def read_protocol(protocol: Any, default: Protocol) -> Protocol | Bags:

@@ -13,6 +13,7 @@ from bayesquant.comparison.trials import Settings
 from bayesquant.inputs.settings import read_level
 from bayesquant.support.text import listed, printable
 from bayesquant.support.types import Array
+from bayesquant.validation.brier import shown_classes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -123,9 +124,7 @@ class Study:
         """True against estimated prevalence, in a panel a method. Of two classes, the second is shown."""
         from bayesquant.comparison import plots
 
-        shown = (
-            list(self.classes[1:] if len(self.classes) == 2 else self.classes) if classes is None else classes
-        )
+        shown = self.classes[shown_classes(self.classes)] if classes is None else classes
         if unknown := [label for label in shown if label not in self.classes]:
             raise ValueError(f"There is no class {listed(unknown)}; they are {listed(self.classes)}.")
         return plots.estimates(self._of(self.estimates[self.estimates["class"].isin(shown)], methods))

@@ -12,11 +12,12 @@ from bayesquant.comparison.entrants import ask
 from bayesquant.comparison.own_bags import Bags
 from bayesquant.comparison.plan import Plan
 from bayesquant.comparison.protocols import Protocol, Uniform
-from bayesquant.comparison.running import read_class_order, read_protocol, read_table
+from bayesquant.comparison.running import read_class_order, read_protocol
 from bayesquant.inputs.labels import read_partial_labels
 from bayesquant.inputs.settings import read_level, read_seed
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array, Seed
+from bayesquant.validation.columns import read_labelled_rows
 
 RESAMPLES = 200
 
@@ -40,7 +41,7 @@ class BagSplitter:
             raise ValueError("A splitter picks rows of X, so its Bags must be positions in X.")
 
     def _plan(self, X: Any, y: Any) -> Plan:
-        return self.protocol._plan(*read_table(X, y), self.random_state)
+        return self.protocol._plan(*read_labelled_rows(X, y), self.random_state)
 
     def split(self, X: Any, y: Any, groups: Any = None) -> Iterator[tuple[Array, Any]]:
         """Yield the positions of the labelled rows and of a bag's rows."""

@@ -1,4 +1,3 @@
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -208,7 +207,6 @@ def test_plots_show_the_study_and_keep_names_as_text(scores):
     for ax in (study.plot_shift(), study.plot_coverage(), study.plot_width()):
         ax.figure.canvas.draw()
         assert len(ax.get_legend().get_texts()) == 2
-    plt.close("all")
     assert "<b>x" not in study._repr_html_()
 
 

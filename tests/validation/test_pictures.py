@@ -11,13 +11,6 @@ QUIET = {"random_state": 0, "progress": False}
 NOT_MATHS = r"$\frac$"  # Matplotlib fails on this if it is read as mathematics
 
 
-@pytest.fixture(autouse=True)
-def _headless():
-    plt.switch_backend("agg")
-    yield
-    plt.close("all")
-
-
 def heights(ax):
     return np.concatenate(
         [np.ravel(line.get_xydata()) for line in ax.lines] + [np.ravel(i.get_array()) for i in ax.images]
