@@ -166,7 +166,7 @@ def compare(
 
     source = Source(labelled, encoding, decimal, labelled_sheet)
     columns = Columns(label, features, text, scores, predictions)
-    if (methods or bags) if sets else prevalence:
+    if (sets and (methods or bags)) or (prevalence and not sets):
         raise ValueError(
             "--set and --prevalence compare feature sets; --methods and --bags compare methods. Choose one."
         )

@@ -118,7 +118,7 @@ class Baseline(BaseEstimator):
         if scores.shape[-1] != n_classes or not scores.size:
             raise ValueError(f"scores must have rows of {n_classes} probabilities, not shape {scores.shape}.")
         flat = scores.reshape(-1, n_classes)
-        weights = np.empty(len(flat))
+        weights = np.empty(len(flat))  # quicker than np.full, in a step that takes microseconds
         weights.fill(1 / len(flat))
         return self._estimate(self._learnt, self._features(flat), weights)
 

@@ -131,16 +131,12 @@ def ask(method: Any, X: Any, classes: pd.Index, own_share: bool, n_resamples: in
         return Answer(_as_prevalence(estimate, classes, order), np.asarray(region.samples, float)[:, order])
     prediction = method.predict(X)
     if _is_classifier(method):
-        prediction = np.bincount(
-            read_partial_labels(prediction, classes), minlength=len(classes)
-        ) / count_rows(X)
-        return Answer(prediction)
-    resampled = (
-        method.bootstrap(X, n_resamples).draws if n_resamples and isinstance(method, Baseline) else None
-    )
-    return Answer(
-        _as_prevalence(prediction, classes, order), None if resampled is None else resampled[:, order]
-    )
+        counts = np.bincount(read_partial_labels(prediction, classes), minlength=len(classes))
+        return Answer(counts / count_rows(X))
+    estimate = _as_prevalence(prediction, classes, order)
+    if n_resamples and isinstance(method, Baseline):
+        return Answer(estimate, method.bootstrap(X, n_resamples).draws[:, order])
+    return Answer(estimate)
 
 
 def _is_classifier(method: Any) -> bool:

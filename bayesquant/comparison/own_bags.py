@@ -38,10 +38,8 @@ class Bags:
 
     def _plan(self, X: Any, labels: Array, classes: pd.Index, seed: int) -> Plan:
         """The study's labelled sets and bags, checked against the table."""
-        n_sets, is_free = (
-            read_count(self.n_labelled_sets, "n_labelled_sets"),
-            np.ones(len(labels), dtype=bool),
-        )
+        n_sets = read_count(self.n_labelled_sets, "n_labelled_sets")
+        is_free = np.ones(len(labels), dtype=bool)
         if not hasattr(self.bags, "__len__") or not len(self.bags):
             raise ValueError("bags must be a list with at least one bag.")
         if self.prevalences is None:
@@ -59,7 +57,7 @@ class Bags:
             raise ValueError(
                 "Labelled sets that take every row are all the same. Use a smaller labelled_size."
             )
-        return Plan(labels, np.flatnonzero(is_free), labelled, [bags] * n_sets, True, seed)
+        return Plan(labels, np.flatnonzero(is_free), labelled, [bags] * n_sets, own_share=True, seed=seed)
 
     def _tables(self, X: Any, classes: pd.Index) -> list[Bag]:
         truths = read_prevalences(self.prevalences, classes, pair_is_one=len(self.bags) == 1)

@@ -44,12 +44,8 @@ class Study:
         labelled_mix: Array,
         order: Array | None,
     ) -> None:
-        self.methods, self.classes, self.level, self.seed = (
-            methods,
-            settings.classes,
-            settings.level,
-            settings.seed,
-        )
+        self.methods, self.classes = methods, settings.classes
+        self.level, self.seed = settings.level, settings.seed
         self.trials, self.estimates, self._by_level = tabulate_study(
             records, methods, settings, labelled_mix, order
         )
@@ -66,11 +62,14 @@ class Study:
             raise ValueError(
                 f"measure must be one of {listed(allowed, 20)}, not {measure!r}.{hints.get(measure, '')}"
             )
+        self._check_measured(measure)
+        return measure
+
+    def _check_measured(self, measure: str) -> None:
         if self.trials[measure].isna().all():
             raise ValueError(
                 f"No method gave intervals, which {measure} needs. Add 'Bayesian', or n_resamples=."
             )
-        return measure
 
     def ranking(self, measure: str = "absolute_error", level: float = 0.95) -> pd.DataFrame:
         """The methods from best to worst by a loss, each compared with the best on the same bags.
@@ -127,7 +126,7 @@ class Study:
         shown = self.classes[shown_classes(self.classes)] if classes is None else classes
         if unknown := [label for label in shown if label not in self.classes]:
             raise ValueError(f"There is no class {listed(unknown)}; they are {listed(self.classes)}.")
-        return plots.estimates(self._of(self.estimates[self.estimates["class"].isin(shown)], methods))
+        return plots.estimates(self._rows_of(self.estimates[self.estimates["class"].isin(shown)], methods))
 
     def plot_shift(
         self, measure: str = "absolute_error", *, methods: list[str] | None = None, ax: "Axes | None" = None
@@ -136,25 +135,25 @@ class Study:
         from bayesquant.comparison import plots
 
         measure = self._read_measure(measure, [*self._losses(), "coverage", "width"])
-        return plots.by_shift(self._of(self.trials, methods), measure, self.methods, ax)
+        return plots.by_shift(self._rows_of(self.trials, methods), measure, self.methods, ax)
 
     def plot_coverage(self, *, methods: list[str] | None = None, ax: "Axes | None" = None) -> "Axes":
         """Coverage against the nominal level, with bars of two standard errors."""
         from bayesquant.comparison import plots
 
-        self._read_measure("coverage", ["coverage"])
-        return plots.coverage(self._of(self.calibration(), methods), self.methods, ax)
+        self._check_measured("coverage")
+        return plots.coverage(self._rows_of(self.calibration(), methods), self.methods, ax)
 
     def plot_width(self, *, methods: list[str] | None = None, ax: "Axes | None" = None) -> "Axes":
         """Width against coverage over the nominal levels, with the study's own level marked."""
         from bayesquant.comparison import plots
 
-        self._read_measure("coverage", ["coverage"])
+        self._check_measured("coverage")
         return plots.width(
-            self._of(self.calibration(), methods), self.summary(), self.level, self.methods, ax
+            self._rows_of(self.calibration(), methods), self.summary(), self.level, self.methods, ax
         )
 
-    def _of(self, table: pd.DataFrame, methods: list[str] | None) -> pd.DataFrame:
+    def _rows_of(self, table: pd.DataFrame, methods: list[str] | None) -> pd.DataFrame:
         if unknown := [name for name in methods or () if name not in self.methods]:
             raise ValueError(f"The study has no method {listed(unknown)}; it has {listed(self.methods, 20)}.")
         return table if methods is None else table[table["method"].isin(methods)]

@@ -89,11 +89,9 @@ class QuantificationScorer:
         # A bag may lack some classes, so they cannot be read from y.
         classes = pd.Index(list(quantifier.classes_))
         labels = read_partial_labels(y, classes)
-        true, needs_draws = (
-            np.bincount(labels, minlength=len(classes)) / len(labels),
-            self.loss in measures.INTERVAL_LOSSES,
-        )
-        answer = ask(quantifier, X, classes, True, RESAMPLES * needs_draws)
+        true = np.bincount(labels, minlength=len(classes)) / len(labels)
+        needs_draws = self.loss in measures.INTERVAL_LOSSES
+        answer = ask(quantifier, X, classes, own_share=True, n_resamples=RESAMPLES if needs_draws else 0)
         if not needs_draws:
             order = read_class_order(self.class_order, y, classes)
             if order is None and self.loss == "match_distance":

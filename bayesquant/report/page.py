@@ -76,10 +76,8 @@ def write_report(
         The posterior that the page describes.
     """
     check_is_fitted(quantifier)
-    level, design = (
-        read_level(level),
-        read_design(quantifier.densities_.classes, groups, sample_weight, labels),
-    )
+    level = read_level(level)
+    design = read_design(quantifier.densities_.classes, groups, sample_weight, labels)
     if trend and groups is None:
         raise ValueError("trend=True needs groups: the date or number of each test row's period.")
     with replacing(path) as scratch:

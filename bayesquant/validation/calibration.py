@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_1samp, uniform
 
-from bayesquant.inputs.settings import read_level
+from bayesquant.inputs.settings import read_level, read_prior
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.text import plot_text
 from bayesquant.support.types import Array, Seed
@@ -17,7 +17,7 @@ from bayesquant.validation.columns import read_labelled_rows
 from bayesquant.validation.settings import as_list, read_count, read_labelled, read_prevalences, read_sizes
 from bayesquant.validation.sources import read_population
 from bayesquant.validation.table import Table
-from bayesquant.validation.trials import MOST_TEST_ROWS, Cell, Simulation, checked_quantifier, spare_rows
+from bayesquant.validation.trials import MOST_TEST_ROWS, Cell, Simulation, check_quantifier, spare_rows
 from bayesquant.validation.worlds import FittedToPopulation, FittedToTable, KnownDensities, World
 
 if TYPE_CHECKING:
@@ -101,7 +101,8 @@ def simulation_based_calibration(
         raise ValueError("A sampler of your own is given the known densities, so labelled must be None.")
     name = "auto" if callable(sampler) else sampler
     quantifier = BayesianQuantifier(estimator, prior=prior, density_error=density_error, sampler=name)
-    alpha = checked_quantifier(quantifier, classes, [n])
+    check_quantifier(quantifier, classes, [n])
+    alpha = read_prior(prior, classes)
     world: World = KnownDensities(population, alpha, sampler)
     if labelled is not None:
         world = FittedToPopulation(
@@ -179,7 +180,7 @@ def coverage_study(
         _largest_size(mixes, counts - labelled) if sizes is None else sizes, "sizes", len(labels)
     )
     cells = [Cell(n, mix.shares, mix.is_drawn) for mix, n in product(mixes, sizes)]
-    checked_quantifier(quantifier, classes, sizes)
+    check_quantifier(quantifier, classes, sizes)
     world = FittedToTable(
         X, labels, classes, labelled, spare_rows(cells, counts, labelled, classes), quantifier
     )

@@ -23,12 +23,8 @@ class _RandomVariable:
     """One of SciPy's random variables, such as `Normal` or `Mixture`, under a frozen distribution's names."""
 
     def __init__(self, variable: Any) -> None:
-        self.ppf, self.isf, self.mean, self._sample = (
-            variable.icdf,
-            variable.iccdf,
-            variable.mean,
-            variable.sample,
-        )
+        self.ppf, self.isf = variable.icdf, variable.iccdf
+        self.mean, self._sample = variable.mean, variable.sample
         if variable.pmf(variable.median()) > 0:
             self.pmf, self.logpmf = variable.pmf, variable.logpmf
         else:

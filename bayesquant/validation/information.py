@@ -10,6 +10,7 @@ from scipy.stats import qmc
 
 from bayesquant.inputs.settings import read_prior
 from bayesquant.mixture.simplex import tangent_basis, tangent_inverse
+from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.types import Array
 from bayesquant.validation.nodes import Matching, Nodes, bound_per_row, off_boundary, standard_error
 from bayesquant.validation.settings import (
@@ -159,7 +160,7 @@ def finite_label_variance(source: Any, prevalence: Any, n: Any, labelled: Any = 
         The columns of `asymptotic_variance`, and the variance's parts `from_labelled` and `from_test`.
     """
     nodes = read_source(source)
-    if labelled is None and not hasattr(source, "densities_"):
+    if labelled is None and not isinstance(source, BayesianQuantifier):
         raise ValueError("Known densities have no labelled set of their own. Pass labelled=, such as 500.")
     counts = read_labelled(nodes.counts if labelled is None else labelled, nodes.classes, nodes.mix)
     return _tabulate(

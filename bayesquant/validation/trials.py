@@ -52,22 +52,19 @@ def spare_rows(cells: Sequence[Cell], counts: Array, labelled: Array, classes: p
     return np.minimum(counts - labelled, 5 * needed + 1000)  # more would only take longer to score
 
 
-def checked_quantifier(quantifier: BayesianQuantifier, classes: pd.Index, sizes: Sequence[int]) -> Array:
-    """Check the settings that a fit would, and return the prior."""
+def check_quantifier(quantifier: BayesianQuantifier, classes: pd.Index, sizes: Sequence[int]) -> None:
+    """Refuse now the settings that a fit or a posterior would refuse in the middle of a study."""
     if read_sampler(quantifier.sampler) == "nuts":
         check_nuts_size(max(sizes), len(classes))
     if not isinstance(quantifier.density_error, bool | np.bool_):
         raise ValueError(f"density_error must be True or False, not {quantifier.density_error!r}.")
-    check_estimator(quantifier.estimator)
-    return read_prior(quantifier.prior, classes)
-
-
-def check_estimator(estimator: Any) -> None:
+    estimator = quantifier.estimator
     is_named = estimator is None or (isinstance(estimator, str) and estimator == "precomputed")
     if not is_named and (isinstance(estimator, type) or not hasattr(estimator, "fit")):
         raise ValueError(
             f"estimator must be a scikit-learn estimator, 'precomputed' or None; got {estimator!r}."
         )
+    read_prior(quantifier.prior, classes)
 
 
 @dataclass(frozen=True)

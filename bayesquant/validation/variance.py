@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesquant.inputs.settings import read_level
+from bayesquant.inputs.settings import read_level, read_prior
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation.brier import OneAgainstRest, shown_classes
@@ -24,7 +24,7 @@ from bayesquant.validation.trials import (
     Cell,
     Simulation,
     Trials,
-    checked_quantifier,
+    check_quantifier,
     spare_rows,
 )
 from bayesquant.validation.worlds import FittedToPopulation, FittedToTable, KnownDensities, Learnt, World
@@ -122,15 +122,16 @@ def variance_study(
         [counts / counts.sum()] if prevalences is None else prevalences, classes, pair_is_one=False
     )
     cells = [Cell(n, shares) for shares, n in product(mixes, read_sizes(sizes, "sizes", MOST_TEST_ROWS))]
-    settings = [
+    label_counts = [
         None if m is None else read_labelled(m, classes, counts) for m in as_list(labelled, "labelled")
     ]
-    alpha = checked_quantifier(quantifier, classes, [cell.n for cell in cells])
+    check_quantifier(quantifier, classes, [cell.n for cell in cells])
+    alpha = read_prior(prior, classes)
 
     arms = []
     if X is None:
         quantifier.set_params(prior=alpha)  # the simulated rows' labels are positions
-        for (name, population), m in product(populations.items(), settings):
+        for (name, population), m in product(populations.items(), label_counts):
             world = (
                 KnownDensities(population, alpha, sampler)
                 if m is None
@@ -138,9 +139,9 @@ def variance_study(
             )
             arms.append(_Arm(name, world, population.nodes, m))
     else:
-        spares = [None if m is None else spare_rows(cells, counts, m, classes) for m in settings]
+        spares = [None if m is None else spare_rows(cells, counts, m, classes) for m in label_counts]
         whole = fit_each(tables, y, estimator, prior, simulation.seed, simulation.n_jobs, progress)
-        for name, (m, spare) in product(tables, zip(settings, spares, strict=True)):
+        for name, (m, spare) in product(tables, zip(label_counts, spares, strict=True)):
             nodes = read_source(whole[name])
             if m is None or spare is None:
                 learnt = Learnt(nodes)

@@ -70,11 +70,11 @@ def _leads(first: _Curve, second: _Curve, level: float, tolerance: Array | float
 
 def _shares_to_try(named: dict[Any, Nodes]) -> Array:
     n_classes = len(next(iter(named.values())).classes)
-    is_exact = all(nodes.labels is None for nodes in named.values())
-    # Labelled rows say little about prevalences nearer 0 or 1.
-    edge, count = (0.001, 81) if is_exact and n_classes == 2 else (0.02, 25)
     if n_classes > 2:
         return expit(np.linspace(logit(0.04 / n_classes), logit(0.9), int(np.clip(60 // n_classes, 2, 9))))
+    is_exact = all(nodes.labels is None for nodes in named.values())
+    # Labelled rows say little about prevalences nearer 0 or 1.
+    edge, count = (0.001, 81) if is_exact else (0.02, 25)
     return expit(np.linspace(logit(edge), -logit(edge), count))
 
 
@@ -141,10 +141,8 @@ def _verdict(
     elif is_exact:
         verdict, explanation = EQUAL, "They are equally good at every prevalence."
     else:
-        verdict, explanation = (
-            UNDECIDED,
-            f"The data cannot tell which is better{' everywhere' * bool(detail)}.{detail}",
-        )
+        scope = " everywhere" if detail else ""
+        verdict, explanation = UNDECIDED, f"The data cannot tell which is better{scope}.{detail}"
     where = tuple(at if len(labels) == 1 else (label, at) for label, at in crossings)
     return {"verdict": verdict, "winner": None, "crossings": where, "explanation": explanation}
 

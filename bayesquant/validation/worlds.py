@@ -111,10 +111,8 @@ class FittedToPopulation:
     quantifier: BayesianQuantifier
 
     def begin(self, rng: np.random.Generator) -> Analyse:
-        X, labels = (
-            self.population.draw(self.labelled, rng),
-            np.repeat(range(len(self.labelled)), self.labelled),
-        )
+        X = self.population.draw(self.labelled, rng)
+        labels = np.repeat(range(len(self.labelled)), self.labelled)
         fitted, matcher = _fit(self.quantifier, X, labels, rng), MeanMatcher.fit(X, labels)
 
         def analyse(counts: Array, rng: np.random.Generator) -> Outcome:
