@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import clone
 
 from bayesquant.comparison import measures
@@ -16,10 +15,10 @@ from bayesquant.comparison.checkpoint import Record
 from bayesquant.comparison.entrants import Answer, ask, is_ours, seeded_copy
 from bayesquant.comparison.isolation import Outcome, isolated
 from bayesquant.comparison.plan import Bag
-from bayesquant.densities.columns import as_frame, column_kinds
 from bayesquant.densities.fitted import Densities, fit_densities
 from bayesquant.inputs.rows import take_rows
 from bayesquant.support.types import Array
+from bayesquant.validation.columns import identifier_columns, without_columns
 from bayesquant.validation.nodes import Nodes, bound_per_row
 
 NOMINAL_LEVELS = (0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -55,14 +54,11 @@ class Team:
 
 
 def _without_identifiers(X: Any, bags: list[Bag]) -> tuple[Any, list[Bag]]:
-    """The default estimator leaves row numbers out, but cannot spot them in a sample of the rows."""
-    kinds = [] if sparse.issparse(X) else column_kinds(as_frame(X))
-    if "identifier" not in kinds:
-        return X, bags
-    kept = [j for j, kind in enumerate(kinds) if kind != "identifier"]
-    return as_frame(X).iloc[:, kept], [
-        bag if bag.table is None else replace(bag, table=as_frame(bag.table).iloc[:, kept]) for bag in bags
+    found = identifier_columns(X)
+    bags = [
+        bag if bag.table is None else replace(bag, table=without_columns(bag.table, found)) for bag in bags
     ]
+    return without_columns(X, found), bags
 
 
 def score_bags(densities: Densities, X: Any, bags: list[Bag]) -> tuple[list[Bag], Array | None]:

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from bayesquant.densities.columns import as_frame, column_kinds
 from bayesquant.inputs.labels import read_labels
 from bayesquant.inputs.rows import Layout, as_table, count_rows
 from bayesquant.support.text import listed
@@ -19,6 +21,19 @@ def read_labelled_rows(X: Any, y: Any) -> tuple[Any, Array, pd.Index]:
     if count_rows(X) != len(labels):
         raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
     return X, labels, classes
+
+
+def identifier_columns(X: Any) -> list[int]:
+    """The default estimator leaves row numbers out, but cannot spot them in a sample of the rows."""
+    kinds = [] if sparse.issparse(X) else column_kinds(as_frame(X))
+    return [j for j, kind in enumerate(kinds) if kind == "identifier"]
+
+
+def without_columns(X: Any, positions: list[int]) -> Any:
+    if not positions:
+        return X
+    frame = as_frame(X)
+    return frame.drop(columns=frame.columns[positions])
 
 
 def read_feature_sets(X: Any, feature_sets: Any) -> dict[Any, Any]:

@@ -17,6 +17,7 @@ from bayesquant.mixture.known import sample_known
 from bayesquant.mixture.testset import flatten
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.types import Array
+from bayesquant.validation.columns import identifier_columns, without_columns
 from bayesquant.validation.estimators import Maximum, MeanMatcher
 from bayesquant.validation.nodes import Nodes
 from bayesquant.validation.populations import Population
@@ -138,8 +139,9 @@ class FittedToTable:
         training = np.concatenate([rows[:m] for rows, m in zip(members, self.labelled, strict=True)])
         pool = np.concatenate([rows[-m:] for rows, m in zip(members, self.spare, strict=True)])
         y = self.classes.to_numpy()[self.labels[training]]
-        fitted = _fit(self.quantifier, take_rows(self.X, training), y, rng)
-        scored = _Scored(fitted, take_rows(self.X, pool))
+        X = without_columns(self.X, identifier_columns(self.X) if self.quantifier.estimator is None else [])
+        fitted = _fit(self.quantifier, take_rows(X, training), y, rng)
+        scored = _Scored(fitted, take_rows(X, pool))
         matcher = MeanMatcher.fit(fitted.densities_.labelled_scores, fitted.densities_.labels)
         starts = np.cumsum(self.spare) - self.spare
 

@@ -158,6 +158,12 @@ def test_test_rows_are_never_labelled_rows():
     assert found["n"][0] == (np.bincount(y) - np.bincount(y) // 2).min()
 
 
+def test_row_numbers_of_a_sorted_table_do_not_leak():
+    X = pd.DataFrame({"line": range(600), "noise": np.random.default_rng(0).normal(size=600)})
+    settings = {"labelled": 80, "sizes": 100, "levels": 0.95, "repeats": 2, "fits": 2, **QUIET}
+    assert v.coverage_study(X, np.repeat([0, 1], 300), **settings)["width"][0] > 0.6  # 0.18 if they do
+
+
 def test_predicted_labels_can_be_studied():
     X, y = v.Binormal(2).sample(0.5, 1000, 0)
     outputs = np.where(X[:, 0] > 1, "high", "low")
