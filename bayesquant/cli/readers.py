@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -144,8 +145,10 @@ def _probabilities(table: Table, numbers: NumberReader, rows: pd.DataFrame) -> A
 
 
 def _shared_start(names: list[str]) -> int:
-    """How many characters several names begin with alike."""
-    return next((i for i, letters in enumerate(zip(*names, strict=False)) if len(set(letters)) > 1), 0)
+    """How many characters several names begin with alike. A lone name shares none."""
+    if len(names) == 1:
+        return 0
+    return sum(1 for _ in takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False)))
 
 
 def _classes_by_name(names: list[str], classes: list[Any]) -> list[Any] | None:

@@ -93,6 +93,15 @@ def test_score_columns_find_their_classes(estimate, names, order):
     np.testing.assert_allclose(table["mean"], expected, atol=2e-3)
 
 
+def test_score_columns_are_matched_by_name_when_one_name_begins_another(run, labelled):
+    # Scores that say nothing leave only the names to go by.
+    labelled.replace(["ham", "spam"], ["cat", "catfish"]).assign(p_cat=0.5, p_catfish=0.5).to_csv(
+        "labelled.csv"
+    )
+    reader = read_labelled(Source(Path("labelled.csv")), Columns("label", scores="p_catfish,p_cat")).reader
+    assert reader.classes == ["catfish", "cat"]
+
+
 def test_scores_of_zero_and_one_are_still_scores(estimate, labelled, test):
     for frame, name in ((labelled, "labelled.csv"), (test, "test.csv")):
         spam = (frame["score"] > 0.5).astype(int)
