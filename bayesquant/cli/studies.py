@@ -31,6 +31,8 @@ def _read_prevalence(text: str | None, y: pd.Series) -> dict[Any, float] | None:
             raise ValueError(
                 f"--prevalence takes CLASS=SHARE for the classes {listed(classes.values())}, not {entry!r}."
             )
+        if classes[key(name)] in shares:
+            raise ValueError(f"--prevalence gives class {name!r} more than one share: {text!r}.")
         shares[classes[key(name)]] = read_share(share, "--prevalence")
     rest = [label for label in classes.values() if label not in shares]
     if len(rest) > 1 or sum(shares.values()) > 1.001:

@@ -170,6 +170,7 @@ def test_plan_is_the_python_interface(run, labelled):
     pd.testing.assert_frame_equal(run(f"{command} --format json").table, pd.DataFrame(expected))
     assert expected.advice in run(command).out
     assert "'ham', 'spam'" in run(command.replace("SPAM", "eggs")).error
+    assert "more than one share" in run(command.replace("SPAM=", "spam=0.5,SPAM=")).error
 
 
 def test_compare_ranks_feature_sets(run, labelled):
