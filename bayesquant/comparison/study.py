@@ -14,6 +14,7 @@ from bayesquant.inputs.settings import read_level
 from bayesquant.support.text import listed, printable
 from bayesquant.support.types import Array
 from bayesquant.validation.brier import shown_classes
+from bayesquant.validation.settings import as_list
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -123,7 +124,7 @@ class Study:
         """True against estimated prevalence, in a panel a method. Of two classes, the second is shown."""
         from bayesquant.comparison import plots
 
-        shown = self.classes[shown_classes(self.classes)] if classes is None else classes
+        shown = self.classes[shown_classes(self.classes)] if classes is None else as_list(classes, "classes")
         if unknown := [label for label in shown if label not in self.classes]:
             raise ValueError(f"There is no class {listed(unknown)}; they are {listed(self.classes)}.")
         return plots.estimates(self._rows_of(self.estimates[self.estimates["class"].isin(shown)], methods))
@@ -154,9 +155,10 @@ class Study:
         )
 
     def _rows_of(self, table: pd.DataFrame, methods: list[str] | None) -> pd.DataFrame:
-        if unknown := [name for name in methods or () if name not in self.methods]:
+        wanted = self.methods if methods is None else as_list(methods, "methods")
+        if unknown := [name for name in wanted if name not in self.methods]:
             raise ValueError(f"The study has no method {listed(unknown)}; it has {listed(self.methods, 20)}.")
-        return table if methods is None else table[table["method"].isin(methods)]
+        return table[table["method"].isin(wanted)]
 
     def _display(self) -> tuple[str, pd.DataFrame, list[str]]:
         n_bags, n_sets = self.trials["trial"].nunique(), self.trials["labelled_set"].nunique()

@@ -89,6 +89,8 @@ class QuantificationScorer:
         # A bag may lack some classes, so they cannot be read from y.
         classes = pd.Index(list(quantifier.classes_))
         labels = read_partial_labels(y, classes)
+        if (labels < 0).any():
+            raise ValueError(f"y is missing (NaN or None) in row {labels.argmin()}, so the truth is unknown.")
         true = np.bincount(labels, minlength=len(classes)) / len(labels)
         needs_draws = self.loss in measures.INTERVAL_LOSSES
         answer = ask(quantifier, X, classes, own_share=True, n_resamples=RESAMPLES if needs_draws else 0)

@@ -207,6 +207,9 @@ def test_plots_show_the_study_and_keep_names_as_text(scores):
     for ax in (study.plot_shift(), study.plot_coverage(), study.plot_width()):
         ax.figure.canvas.draw()
         assert len(ax.get_legend().get_texts()) == 2
+    assert len(study.plot_estimates(methods="_<b>x</b>", classes=0).axes) == 1
+    with pytest.raises(ValueError, match="methods is empty"):
+        study.plot_estimates(methods=[])
     assert "<b>x" not in study._repr_html_()
 
 

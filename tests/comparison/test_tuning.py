@@ -59,5 +59,7 @@ def test_bad_settings_are_named(scores):
         next(BagSplitter().split(X, y, y))
     with pytest.raises(ValueError, match="class_order"):
         QuantificationScorer("match_distance")(KDEyML("precomputed").fit(X, y), X, y)
+    with pytest.raises(ValueError, match=r"missing .* in row 1"):
+        QuantificationScorer()(CC("precomputed").fit(X, y), X[:3], [0, None, 1])
     with pytest.raises(ValueError, match="no intervals"):
         QuantificationScorer("crps")(LogisticRegression().fit(X, y), X, y)
