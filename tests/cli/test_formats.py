@@ -4,6 +4,7 @@ import gzip
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from bayesquant.cli import table
@@ -15,6 +16,7 @@ WRITERS = {
     "rows.CSV": lambda frame, name: frame.to_csv(name, sep="|", quoting=1, encoding="utf-8-sig"),
     "european.csv": lambda frame, name: frame.to_csv(name, sep=";", decimal=",", lineterminator="\r\n"),
     **{f"rows.csv.{end}": lambda frame, name: frame.to_csv(name) for end in ("gz", "bz2", "xz", "zip")},
+    "rows.csv.zst": lambda frame, name: Path(name).write_bytes(pa.compress(frame.to_csv().encode(), "zstd")),
     "rows.parquet": lambda frame, name: frame.assign(week=pd.to_datetime(frame["week"])).to_parquet(name),
     "rows.jsonl": lambda frame, name: frame.to_json(name, orient="records", lines=True),
     "rows.jsonl.gz": lambda frame, name: frame.astype(str).to_json(name, orient="records", lines=True),

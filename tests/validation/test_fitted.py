@@ -237,7 +237,7 @@ def test_a_plan_for_one_class_ignores_twins_among_the_others():
 def test_a_plan_refuses_bad_settings():
     quantifier = fitted(*scored(v.Binormal(2), [20, 20], np.random.default_rng(0)))
     for options in ({"width": 5}, {"n": 0}, {"level": 95}, {"label_cost": -1}, {"classes": ["x"]}):
-        with pytest.raises(ValueError, match=next(iter(options))):
+        with pytest.raises(ValueError, match=f"^{next(iter(options))} "):
             v.plan(quantifier, **{"width": 0.1} | options)
     with pytest.raises(NotFittedError):
         v.plan(BayesianQuantifier(), 0.1)
