@@ -13,7 +13,7 @@ from bayesquant.densities.estimators import raw_log_densities
 from bayesquant.densities.fitted import fit_densities
 from bayesquant.inputs.design import read_design
 from bayesquant.inputs.rows import Rows, as_table
-from bayesquant.inputs.settings import read_prior, read_sampler, read_seed
+from bayesquant.inputs.settings import check_flag, read_prior, read_sampler, read_seed
 from bayesquant.mixture.moments import responsibilities
 from bayesquant.mixture.routes import build_model, infer
 from bayesquant.mixture.testset import BLOCK_ROWS
@@ -80,8 +80,7 @@ class BayesianQuantifier(BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the class densities, and their error, from labelled rows."""
         read_sampler(self.sampler)
-        if not isinstance(self.density_error, bool | np.bool_):
-            raise ValueError(f"density_error must be True or False, not {self.density_error!r}.")
+        check_flag(self.density_error, "density_error")
         seed, X = read_seed(self.random_state), as_table(X)
         densities = fit_densities(self.estimator, X, y, seed)
         read_prior(self.prior, densities.classes)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesquant.support.plotting import MAIN, MUTED, axes
-from bayesquant.support.text import plot_text
+from bayesquant.support.text import percent, plot_text
 from bayesquant.validation.plots import COLOURS as LINE_COLOURS
 
 COLOURS = (*LINE_COLOURS, "#882255", "#999933", "#999999")  # one for each built-in method
@@ -83,4 +83,4 @@ def width(
         ax.plot(rows["coverage"], rows["width"], color=style["color"], linewidth=1)
         ax.plot(summary.at[name, "coverage"], summary.at[name, "width"], label=plot_text(name), **style)
     ax.set_ylim(bottom=0)
-    return _finish(ax, xlabel=f"Coverage (markers: {level * 100:g}% intervals)", ylabel="Mean width")
+    return _finish(ax, xlabel=f"Coverage (markers: {percent(level)} intervals)", ylabel="Mean width")

@@ -21,13 +21,12 @@ from bayesquant.comparison.plan import Plan
 from bayesquant.comparison.protocols import Protocol, Uniform
 from bayesquant.comparison.study import Study
 from bayesquant.comparison.trials import Batch, Fitting, Settings
-from bayesquant.inputs.labels import as_column
+from bayesquant.inputs.labels import as_column, read_labelled_rows
 from bayesquant.inputs.rows import Layout
 from bayesquant.inputs.settings import read_level, read_seed
 from bayesquant.support.parallel import run_tasks
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array, Seed
-from bayesquant.validation.columns import read_labelled_rows
 from bayesquant.validation.settings import read_n_jobs
 
 BATCH = 5  # bags in a task, and so the most that an interruption costs each worker

@@ -1,6 +1,5 @@
 """The result of a comparison study."""
 
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -11,7 +10,7 @@ from bayesquant.comparison.ranking import clustered_mean, independent_units, ran
 from bayesquant.comparison.tables import tabulate_study
 from bayesquant.comparison.trials import Settings
 from bayesquant.inputs.settings import read_level
-from bayesquant.support.text import listed, printable
+from bayesquant.support.text import listed, notebook_html, percent, printable
 from bayesquant.support.types import Array
 from bayesquant.validation.brier import shown_classes
 from bayesquant.validation.settings import as_list
@@ -168,7 +167,7 @@ class Study:
         table = table.join(summary[["coverage", "width"]].dropna(axis=1, how="all"))
         notes = ["lower and upper bound behind_best for all methods at once, with 95% confidence."]
         if "coverage" in table:
-            notes.append(f"coverage and width are of {self.level * 100:g}% intervals.")
+            notes.append(f"coverage and width are of {percent(self.level)} intervals.")
         if n_sets == 1:
             notes.append(
                 "With one labelled set, neither the bounds nor coverage allow for the luck of its draw."
@@ -185,6 +184,4 @@ class Study:
 
     def _repr_html_(self) -> str:
         heading, table, notes = self._display()
-        body = table.to_html(float_format="{:.4f}".format, na_rep="")
-        paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{heading}</b></p>{body}{paragraphs}</div>'
+        return notebook_html(heading, table.to_html(float_format="{:.4f}".format, na_rep=""), notes)

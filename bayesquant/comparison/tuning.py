@@ -13,11 +13,10 @@ from bayesquant.comparison.own_bags import Bags
 from bayesquant.comparison.plan import Plan
 from bayesquant.comparison.protocols import Protocol, Uniform
 from bayesquant.comparison.running import read_class_order, read_protocol
-from bayesquant.inputs.labels import read_partial_labels
+from bayesquant.inputs.labels import read_labelled_rows, read_partial_labels
 from bayesquant.inputs.settings import read_level, read_seed
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array, Seed
-from bayesquant.validation.columns import read_labelled_rows
 
 RESAMPLES = 200
 

@@ -19,8 +19,8 @@ from bayesquant.densities.estimators import (
 )
 from bayesquant.densities.precomputed import Precomputed, checked_probabilities, is_discrete
 from bayesquant.densities.recalibration import Recalibration
-from bayesquant.inputs.labels import read_labels
-from bayesquant.inputs.rows import Layout, as_table, count_rows
+from bayesquant.inputs.labels import read_labelled_rows
+from bayesquant.inputs.rows import Layout
 from bayesquant.support.types import Array
 
 
@@ -56,10 +56,7 @@ class Densities:
 
 
 def fit_densities(estimator: Any, X: Any, y: Any, seed: int) -> Densities:
-    X = as_table(X)
-    labels, classes = read_labels(y)
-    if count_rows(X) != len(labels):
-        raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
+    X, labels, classes = read_labelled_rows(X, y)
     layout = Layout.of(X)
     scorer, scores = _fit_scorer(estimator, X, labels, classes, np.random.default_rng(seed))
     if scores.shape[1] > 1:

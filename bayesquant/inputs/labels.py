@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesquant.inputs.rows import as_table, count_rows
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array
 
@@ -104,3 +105,11 @@ def read_partial_labels(labels: Any, classes: pd.Index) -> Array:
             "Mark rows with no label as None or NaN."
         )
     return np.array([*(position[label] for label in distinct), -1], dtype=np.int16)[codes]
+
+
+def read_labelled_rows(X: Any, y: Any) -> tuple[Any, Array, pd.Index]:
+    """The table, each row's position among the classes, and the classes."""
+    X, (labels, classes) = as_table(X), read_labels(y)
+    if count_rows(X) != len(labels):
+        raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
+    return X, labels, classes

@@ -14,17 +14,24 @@ SAMPLERS = ("auto", "nuts")
 SMALLEST_PRIOR, LARGEST_PRIOR = 0.01, 1e9
 
 
+def read_by_class(values: Any, classes: pd.Index, name: str) -> Array:
+    """Numbers as given or, from a mapping by label, in the order of the classes."""
+    if isinstance(values, Mapping | pd.Series):
+        by_label = dict(values.items())
+        if set(by_label) != set(classes):
+            raise ValueError(f"{name} names {listed(by_label)}, but the classes are {listed(classes)}.")
+        values = [by_label[label] for label in classes]
+    try:
+        return np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a number, a vector or a mapping by label, not {values!r}."
+        ) from error
+
+
 def read_prior(prior: Any, classes: pd.Index) -> Array:
     """Dirichlet parameters by class, from a number, a vector or a mapping by label."""
-    if isinstance(prior, Mapping | pd.Series):
-        by_label = dict(prior.items())
-        if set(by_label) != set(classes):
-            raise ValueError(f"prior names {listed(by_label)}, but the classes are {listed(classes)}.")
-        prior = [by_label[label] for label in classes]
-    try:
-        values = np.asarray(prior, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"prior must be a number, a vector or a mapping by label, not {prior!r}.") from error
+    values = read_by_class(prior, classes, "prior")
     if values.shape not in ((), (len(classes),)):
         raise ValueError(f"prior has shape {values.shape}, but there are {len(classes)} classes.")
     if not np.all((values >= SMALLEST_PRIOR) & (values <= LARGEST_PRIOR)):
@@ -39,6 +46,11 @@ def read_sampler(sampler: Any) -> str:
     if sampler not in SAMPLERS:
         raise ValueError(f"sampler must be one of {listed(SAMPLERS)}, not {sampler!r}.")
     return sampler
+
+
+def check_flag(value: Any, name: str) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
 def read_seed(random_state: Seed) -> int:

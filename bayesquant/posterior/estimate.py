@@ -1,7 +1,6 @@
 """Draws of a quantity for each class, or each group and class, and the summaries read from them."""
 
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from bayesquant.inputs.settings import read_level
 from bayesquant.posterior import intervals
-from bayesquant.support.text import printable
+from bayesquant.support.text import notebook_html, printable
 from bayesquant.support.types import Array
 
 if TYPE_CHECKING:
@@ -145,7 +144,4 @@ class Estimate:
         return "\n".join([self._heading(), self._display_table().to_string(max_rows=60), *self._notes()])
 
     def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(note)}</p>" for note in self._notes())
-        body = f"<p><b>{escape(self._heading())}</b></p>{self._display_table().to_html(max_rows=60)}{notes}"
-        # Notebooks typeset $...$ in HTML unless told not to.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        return notebook_html(self._heading(), self._display_table().to_html(max_rows=60), self._notes())

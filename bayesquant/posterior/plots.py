@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bayesquant.posterior.check import p_text
 from bayesquant.support.plotting import MAIN, MUTED, SECOND, axes
-from bayesquant.support.text import listed, plot_text, printable
+from bayesquant.support.text import listed, percent, plot_text, printable
 
 if TYPE_CHECKING:
     from bayesquant.posterior.estimate import Estimate
@@ -71,7 +71,7 @@ def _density(estimate: "Estimate", level: float, shown: list[int], ax: Axes | No
         )
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
-    _label_values(estimate, ax.xaxis, f"{level:.0%} interval shaded")
+    _label_values(estimate, ax.xaxis, f"{percent(level)} interval shaded")
     _legend(ax)
     return ax
 
@@ -99,7 +99,7 @@ def _forest(estimate: "Estimate", level: float, shown: list[int], ax: Axes | Non
     else:
         ax = _draw_intervals(estimate.groups, estimate.classes[shown], limits, ax)
         _legend(ax)
-    _label_values(estimate, ax.xaxis, f"mean and {level:.0%} interval")
+    _label_values(estimate, ax.xaxis, f"mean and {percent(level)} interval")
     return ax
 
 
@@ -115,7 +115,7 @@ def plot_sensitivity(sensitivity: "Sensitivity", classes: list[Any] | None, ax: 
         names = [f"{printable(group)}: {labels[k]}" for group in index.unique(1) for k in shown]
         ax = _draw_intervals(names, scenarios, limits.reshape(len(scenarios), -1, 3).T, ax)
         _legend(ax, title=None)
-    _label_values(sensitivity, ax.xaxis, f"mean and {sensitivity.level:.0%} interval")
+    _label_values(sensitivity, ax.xaxis, f"mean and {percent(sensitivity.level)} interval")
     return ax
 
 
@@ -136,7 +136,7 @@ def _band(estimate: "Estimate", level: float, shown: list[int], ax: Axes | None)
     for k in shown:
         (line,) = ax.plot(x, mean[:, k], marker=".", markersize=4, label=plot_text(estimate.classes[k]))
         ax.fill_between(x, lower[:, k], upper[:, k], color=line.get_color(), alpha=0.2, linewidth=0)
-    _label_values(estimate, ax.yaxis, f"{level:.0%} band")
+    _label_values(estimate, ax.yaxis, f"{percent(level)} band")
     _legend(ax)
     return ax
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from html import escape
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +12,7 @@ from bayesquant.inputs.settings import read_level, read_prior
 from bayesquant.mixture.counts import Counts
 from bayesquant.mixture.routes import Evidence
 from bayesquant.posterior.estimate import Estimate
-from bayesquant.support.text import printable
+from bayesquant.support.text import notebook_html, percent, printable
 from bayesquant.support.types import Array
 
 if TYPE_CHECKING:
@@ -50,15 +49,14 @@ class Sensitivity:
         return plot_sensitivity(self, classes, ax)
 
     def _heading(self) -> str:
-        return f"Sensitivity of the {self.name}, with shortest {self.level:.0%} intervals"
+        return f"Sensitivity of the {self.name}, with shortest {percent(self.level)} intervals"
 
     def __repr__(self) -> str:
         return f"{self._heading()}\n{self.table.round(4).rename(index=printable).to_string(max_rows=60)}"
 
     def _repr_html_(self) -> str:
-        table = self.table.round(4).rename(index=printable).to_html(max_rows=60)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(self._heading())}</b></p>{table}</div>'
+        return notebook_html(
+            self._heading(), self.table.round(4).rename(index=printable).to_html(max_rows=60)
         )
 
 

@@ -20,7 +20,7 @@ from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.report.naive import naive_counts
 from bayesquant.report.wording import percent_format
 from bayesquant.support.files import replacing
-from bayesquant.support.text import printable
+from bayesquant.support.text import percent, printable
 from bayesquant.support.types import Array
 
 MOST_TABLE_ROWS = 2000
@@ -135,7 +135,7 @@ def _content(
     table["labelled"] = np.bincount(quantifier.densities_.labels)
     rows = table.to_dict("records")
     return {
-        "level": f"{100 * level:g}%",
+        "level": percent(level),
         "percent": percent_format((table["upper"] - table["lower"]).iloc[k]),
         "rows": rows,
         "subject": rows[k],

@@ -1,6 +1,7 @@
 """Users' labels as text in messages and plots."""
 
 from collections.abc import Iterable
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -23,3 +24,17 @@ def listed(labels: Iterable[Any], most: int = 8) -> str:
     shown = [repr(label.item() if isinstance(label, np.generic) else label) for label in labels]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def percent(level: float) -> str:
+    """A level such as 0.995, unrounded."""
+    return f"{100 * level:g}%"
+
+
+def notebook_html(heading: str, table: str, notes: Iterable[str] = ()) -> str:
+    """A result as a notebook shows it. `table` is HTML already."""
+    paragraphs = "".join(f"<p>{escape(note)}</p>" for note in notes)
+    # Notebooks typeset $...$ in HTML unless told not to.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(heading)}</b></p>{table}{paragraphs}</div>'
+    )

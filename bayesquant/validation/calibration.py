@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ks_1samp, uniform
 
+from bayesquant.inputs.labels import read_labelled_rows
 from bayesquant.inputs.settings import read_level, read_prior
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.text import plot_text
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation.brier import shown_classes
-from bayesquant.validation.columns import read_labelled_rows
 from bayesquant.validation.settings import as_list, read_count, read_labelled, read_prevalences, read_sizes
 from bayesquant.validation.sources import read_population
 from bayesquant.validation.table import Table

@@ -8,19 +8,9 @@ import pandas as pd
 from scipy import sparse
 
 from bayesquant.densities.columns import as_frame, column_kinds
-from bayesquant.inputs.labels import read_labels
-from bayesquant.inputs.rows import Layout, as_table, count_rows
+from bayesquant.inputs.rows import Layout
 from bayesquant.support.text import listed
-from bayesquant.support.types import Array
 from bayesquant.validation.settings import as_list, read_named
-
-
-def read_labelled_rows(X: Any, y: Any) -> tuple[Any, Array, pd.Index]:
-    """The table, each row's position among the classes, and the classes."""
-    X, (labels, classes) = as_table(X), read_labels(y)
-    if count_rows(X) != len(labels):
-        raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
-    return X, labels, classes
 
 
 def identifier_columns(X: Any) -> list[int]:

@@ -9,12 +9,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from bayesquant.inputs.densities import read_log_densities
-from bayesquant.inputs.labels import read_classes
+from bayesquant.inputs.labels import read_classes, read_labelled_rows
 from bayesquant.inputs.rows import Layout, as_table
 from bayesquant.mixture.mode import mixture_mode
 from bayesquant.mixture.simplex import tangent_basis
 from bayesquant.support.types import Array
-from bayesquant.validation.columns import read_labelled_rows
 from bayesquant.validation.table import Table
 
 INTERIOR, BOUNDARY, NOT_IDENTIFIED = "interior", "boundary", "not identified"

@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
+from bayesquant.inputs.labels import read_labelled_rows
 from bayesquant.inputs.settings import read_level, read_prior, read_seed
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.parallel import run_tasks
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation.brier import OneAgainstRest, brier, shown_classes
-from bayesquant.validation.columns import read_feature_sets, read_labelled_rows
+from bayesquant.validation.columns import read_feature_sets
 from bayesquant.validation.nodes import efficiency, standard_error
 from bayesquant.validation.settings import read_count, read_n_jobs, read_prevalence
 from bayesquant.validation.table import Table

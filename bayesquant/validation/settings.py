@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesquant.support.text import listed
+from bayesquant.inputs.settings import read_by_class
 from bayesquant.support.types import Array
 
 
@@ -37,21 +37,9 @@ def read_n_jobs(n_jobs: Any) -> int | None:
     return None if n_jobs is None else int(n_jobs)
 
 
-def _by_class(values: Any, classes: pd.Index, name: str) -> Array:
-    if isinstance(values, Mapping | pd.Series):
-        by_label = dict(values.items())
-        if set(by_label) != set(classes):
-            raise ValueError(f"{name} names {listed(by_label)}, but the classes are {listed(classes)}.")
-        values = [by_label[label] for label in classes]
-    try:
-        return np.array(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a number, a vector or a mapping by label: {error}") from error
-
-
 def read_prevalence(prevalence: Any, classes: pd.Index) -> Array:
     """Shares by class, from a vector, a mapping by label, or for two classes the second one's share."""
-    shares = _by_class(prevalence, classes, "prevalence")
+    shares = read_by_class(prevalence, classes, "prevalence")
     if shares.ndim == 0 and len(classes) == 2:
         shares = np.array([1 - shares, shares])
     if shares.shape != (len(classes),):
@@ -82,7 +70,7 @@ def read_prevalences(prevalences: Any, classes: pd.Index, *, pair_is_one: bool =
 
 def read_labelled(labelled: Any, classes: pd.Index, mix: Array | None = None) -> Array:
     """Labelled rows by class, from a vector, a mapping by label, or a total to split as `mix` (or evenly)."""
-    counts = _by_class(labelled, classes, "labelled")
+    counts = read_by_class(labelled, classes, "labelled")
     if counts.ndim == 0:
         mix = np.ones(len(classes)) if mix is None else mix
         total = read_count(labelled, "labelled")

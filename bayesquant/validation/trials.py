@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import betabinom, binom
 
-from bayesquant.inputs.settings import read_prior, read_sampler, read_seed
+from bayesquant.inputs.settings import check_flag, read_prior, read_sampler, read_seed
 from bayesquant.mixture.routes import check_nuts_size
 from bayesquant.posterior.intervals import shortest
 from bayesquant.quantifier import BayesianQuantifier
@@ -56,8 +56,7 @@ def check_quantifier(quantifier: BayesianQuantifier, classes: pd.Index, sizes: S
     """Refuse now the settings that a fit or a posterior would refuse in the middle of a study."""
     if read_sampler(quantifier.sampler) == "nuts":
         check_nuts_size(max(sizes), len(classes))
-    if not isinstance(quantifier.density_error, bool | np.bool_):
-        raise ValueError(f"density_error must be True or False, not {quantifier.density_error!r}.")
+    check_flag(quantifier.density_error, "density_error")
     estimator = quantifier.estimator
     is_named = estimator is None or (isinstance(estimator, str) and estimator == "precomputed")
     if not is_named and (isinstance(estimator, type) or not hasattr(estimator, "fit")):

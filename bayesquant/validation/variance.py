@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesquant.inputs.labels import read_labelled_rows
 from bayesquant.inputs.settings import read_level, read_prior
 from bayesquant.quantifier import BayesianQuantifier
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation.brier import OneAgainstRest, shown_classes
-from bayesquant.validation.columns import read_feature_sets, read_labelled_rows
+from bayesquant.validation.columns import read_feature_sets
 from bayesquant.validation.feature_sets import fit_each
 from bayesquant.validation.information import with_finite_labels
 from bayesquant.validation.nodes import Nodes, bound_per_row, standard_error

@@ -40,6 +40,16 @@ def call(name, function):
     return f"{name}{inspect.Signature(parameters)}"
 
 
+def members(kind):
+    """A class's own, and those of our bases that have no entry."""
+    hidden = [
+        base
+        for base in kind.__mro__
+        if base.__module__.startswith("bayesquant") and base not in public_classes()
+    ]
+    return {name: value for base in (*reversed(hidden), kind) for name, value in vars(base).items()}
+
+
 def entries(name, thing):
     yield f"### {name}"
     if inspect.isfunction(thing) or not issubclass(thing, ONLY_RETURNED):
@@ -48,7 +58,7 @@ def entries(name, thing):
         bases = [base.__name__ for base in thing.__bases__ if base in public_classes()]
         yield from (f"Extends [{base}](#{base.lower()})." for base in bases)
     yield prose(thing)
-    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+    for member, value in members(thing).items() if inspect.isclass(thing) else ():
         if member.startswith(("_", "set_")):
             continue
         if isinstance(value, property | cached_property):
