@@ -11,7 +11,7 @@ from bayesquant.inputs.design import check_group_count
 from bayesquant.inputs.labels import read_classes
 from bayesquant.inputs.settings import read_prior, read_sampler, read_seed
 from bayesquant.inputs.tables import align_outputs, as_labelled_table, read_counts, read_rate
-from bayesquant.mixture.counts import CERTAIN, Counts, output_concentrations
+from bayesquant.mixture.counts import CERTAIN, Counts
 from bayesquant.mixture.draws import draw_count
 from bayesquant.mixture.known import implied_summary, sample_plain
 from bayesquant.mixture.routes import check_nuts_size, generator, sample_evidence
@@ -69,7 +69,8 @@ def from_counts(
     ----------
     labelled
         Shape (classes, outputs): how many labelled rows of each true class gave each output. A
-        DataFrame, such as `pd.crosstab(truth, predicted)`, names both.
+        DataFrame, such as `pd.crosstab(truth, predicted)`, names both. Many outputs with few labelled
+        rows each are merged into fewer.
     test
         How many test rows gave each output. A Series, such as `predicted.value_counts()`, is matched
         by name. For groups, one row each: a table, a DataFrame, or a mapping from group to counts.
@@ -98,20 +99,21 @@ def from_counts(
             read_rate(sensitivity, "sensitivity", CERTAIN)[::-1],
         ]
         table = pd.DataFrame(rates, columns=None if classes is None else list(names))
-        concentrations, test, outputs = align_outputs(table, test)
     else:
-        names, labelled = _read_labelled(labelled, classes)
-        labelled, test, outputs = align_outputs(labelled, test)
-        concentrations, source = output_concentrations(np.asarray(labelled, dtype=float)), "labelled counts"
-    concentrations = np.array(concentrations, dtype=float, order="C")
-    if not concentrations.all():
+        (names, table), source = _read_labelled(labelled, classes), "labelled counts"
+    table, test, outputs = align_outputs(table, test, names)
+    table = np.array(table, dtype=float, order="C")
+    if labelled is None and not table.all():
         raise ValueError(
             f"test must count two outputs, negatives then positives; it has {listed(outputs or [])}."
         )
 
-    counts, group_names = _read_test(test, groups, concentrations.shape)
-    cells = [str(output) for output in outputs or range(counts.shape[1])]
-    evidence = Counts(cells, concentrations, counts, np.zeros((len(counts), len(names))))
+    counts, group_names = _read_test(test, groups, table.shape)
+    outputs, known = outputs or list(range(counts.shape[1])), np.zeros((len(counts), len(names)))
+    if labelled is None:
+        evidence = Counts([str(output) for output in outputs], table, counts, known)
+    else:
+        evidence = Counts.of(table, counts, outputs, known)
     alpha, seed = read_prior(prior, names), read_seed(random_state)
     draws = sample_evidence(evidence, alpha, read_sampler(sampler), seed)
     return checked_posterior(

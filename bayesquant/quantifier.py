@@ -115,7 +115,10 @@ class BayesianQuantifier(BaseEstimator):
             The true class of a random part of the rows, with None or NaN for the rest.
         """
         rows, classes = self._rows(X), self.densities_.classes
-        design, prior = read_design(classes, groups, sample_weight, labels), read_prior(self.prior, classes)
+        design, prior = (
+            read_design(X, classes, groups, sample_weight, labels),
+            read_prior(self.prior, classes),
+        )
         evidence, draws = infer(
             self.densities_,
             rows,
@@ -150,7 +153,7 @@ class BayesianQuantifier(BaseEstimator):
     def model(self, X: Any, *, sample_weight: Any = None, labels: Any = None) -> "pm.Model":
         """The row-by-row mixture as a PyMC model, to sample or extend. `prevalence` has dim `class`."""
         rows, classes = self._rows(X), self.densities_.classes
-        design = read_design(classes, None, sample_weight, labels)
+        design = read_design(X, classes, None, sample_weight, labels)
         return build_model(
             self.densities_, rows, design, read_prior(self.prior, classes), bool(self.density_error)
         )
@@ -159,13 +162,12 @@ class BayesianQuantifier(BaseEstimator):
         """Each test row's class probabilities, corrected to the estimated prevalence of its group."""
         posterior, rows = self.posterior(X, groups=groups, sample_weight=sample_weight), self._rows(X)
         prevalence = posterior.mean.to_numpy().reshape(-1, 1, len(posterior.classes))
-        design = read_design(posterior.classes, groups)
+        design = read_design(X, posterior.classes, groups)
         blocks = [
             responsibilities(self.densities_.ratios(block, at), prevalence[design.groups_at(at)]).mean(axis=1)
             for at, block in rows.blocks(BLOCK_ROWS)
         ]
-        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        return pd.DataFrame(np.concatenate(blocks), index=index, columns=posterior.classes)
+        return self._by_row(X, blocks)
 
     def log_densities(self, X: Any) -> pd.DataFrame:
         """Each row's log density under each class.
@@ -179,7 +181,11 @@ class BayesianQuantifier(BaseEstimator):
             blocks.append(
                 np.log(self.densities_.ratios(block, at) + 1e-300).mean(axis=1) if raw is None else raw
             )
-        return pd.DataFrame(np.concatenate(blocks), columns=self.densities_.classes)
+        return self._by_row(X, blocks)
+
+    def _by_row(self, X: Any, blocks: list[Array]) -> pd.DataFrame:
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        return pd.DataFrame(np.concatenate(blocks), index=index, columns=self.densities_.classes)
 
     def _rows(self, X: Any) -> Rows:
         check_is_fitted(self)

@@ -52,7 +52,7 @@ def column_kind(column: pd.Series) -> Kind:
         # A shuffled part of a table's row numbers shows no pattern, and only the name gives it away.
         is_named = any(name.fullmatch(str(column.name)) for name in (IDENTIFIER_NAME, _SERIAL_NAME))
         return "identifier" if counts_up or is_named else "number"
-    if inferred == "categorical":
+    if inferred == "categorical" and values.cat.categories.inferred_type != "string":
         return "category"
     text = values.astype(str)
     distinct = pd.Series(text.unique())

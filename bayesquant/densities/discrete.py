@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesquant.densities.cells import are_ordered, by_cell, merged_cells
 from bayesquant.inputs.labels import as_column
-from bayesquant.support.text import listed
+from bayesquant.inputs.tables import check_same_kind
 from bayesquant.support.types import Array
 
 MOST_OUTPUTS = 500
@@ -58,19 +59,23 @@ class DiscreteOutputs:
     def check_new_outputs(self, outputs: list[Any], test_counts: Array) -> None:
         """Refuse test outputs that are the labelled ones in another spelling, or on another scale."""
         new = outputs[len(self.outputs) :]
-        spellings = {str(output).strip().casefold() for output in self.outputs}
-        respelt = any(str(output).strip().casefold() in spellings for output in new)
-        if respelt or (new and not test_counts[: len(self.outputs)].any()):
-            raise ValueError(
-                f"The test set has outputs {listed(new)}, but the labelled rows had {listed(self.outputs)}. "
-                "Give both the same type and spelling."
-            )
+        check_same_kind(self.outputs, new, overlap=bool(test_counts[: len(self.outputs)].any()))
 
     def score(self, X: Any) -> Array:
-        """Class probabilities given the output; for a new output, the labelled set's mix."""
+        """Class probabilities given the output's cell."""
         seen = self.codebook()
         codes = encode_outputs(X, np.arange(len(X)), seen)
         self.check_new_outputs(list(seen), np.ones(len(seen)))
-        counts = np.pad(self.counts, ((0, 0), (0, len(seen) - len(self.outputs))))
+        cells = merged_cells(self.counts, self.outputs)
+        cell_of = np.empty(len(seen), dtype=int)
+        for position, cell in enumerate(cells):
+            cell_of[cell] = position
+        # A new output joins those like it or, if none were merged, says nothing of the class.
+        new, n_old = list(seen)[len(self.outputs) :], len(self.outputs)
+        if len(cells) < n_old and are_ordered(list(seen)):
+            cell_of[n_old:] = cell_of[np.abs(np.subtract.outer(new, self.outputs)).argmin(axis=1)]
+        else:
+            cell_of[n_old:] = len(cells) - (len(cells) < n_old)
+        counts = np.pad(by_cell(self.counts, cells), ((0, 0), (0, 1)))
         smoothed = counts + counts.sum(axis=1, keepdims=True) / counts.sum()
-        return (smoothed / smoothed.sum(axis=0)).T[codes][:, None, :]
+        return (smoothed / smoothed.sum(axis=0)).T[cell_of][codes][:, None, :]

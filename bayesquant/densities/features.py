@@ -29,6 +29,13 @@ def _as_text(column: pd.Series) -> Array:
     return column.astype(object).where(column.notna(), "").astype(str).to_numpy(dtype=object)
 
 
+def _as_category(column: pd.Series) -> Array:
+    """One gap turns a column of integers into floats, so 1.0 is spelt as 1."""
+    codes, values = pd.factorize(column)
+    names = [str(int(v) if isinstance(v, float | np.floating) and v.is_integer() else v) for v in values]
+    return np.array([*names, ""], dtype=object)[codes]
+
+
 class Featuriser:
     """Fitted to one fold's training rows, so that its held-out rows meet it as test rows will."""
 
@@ -95,7 +102,9 @@ class Featuriser:
         return numbers
 
     def _categories(self, frame: pd.DataFrame) -> Array:
-        return np.column_stack([_as_text(frame.iloc[:, j]) for j in _of_kind(self._kinds or [], "category")])
+        return np.column_stack(
+            [_as_category(frame.iloc[:, j]) for j in _of_kind(self._kinds or [], "category")]
+        )
 
     def _assemble(self, frame: pd.DataFrame, numbers: Array, words: list[Any]) -> Features:
         gaps = np.isnan(numbers)

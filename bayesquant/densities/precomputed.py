@@ -1,5 +1,6 @@
 """Outputs that some model has already given: probabilities, or discrete ones such as predicted labels."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from bayesquant.support.text import listed
 from bayesquant.support.types import Array
 
 ROUNDING = 0.02  # how far from 1 a row of rounded probabilities may sum, for up to four classes
+_SCORE_PREFIX = re.compile(r"(?i)^(p|prob|proba|probability|score)[_ .]")
 
 
 def is_discrete(X: Any) -> bool:
@@ -62,13 +64,19 @@ def _as_floats(X: Any) -> Array:
 
 
 def _order_by_name(X: Any, classes: pd.Index) -> list[int] | None:
-    if not hasattr(X, "columns") or (isinstance(X.columns, pd.RangeIndex) and X.columns.start == 0):
+    columns = (
+        [X.name]
+        if isinstance(getattr(X, "name", None), str) and not hasattr(X, "columns")
+        else getattr(X, "columns", None)
+    )
+    if columns is None or (isinstance(columns, pd.RangeIndex) and columns.start == 0):
         return None
-    names, labels = [str(name) for name in X.columns], [str(label) for label in classes]
-    if len(classes) == 2 and names == labels[:1]:
-        return [1, 0]
-    if set(names) == set(labels):
-        return [names.index(label) for label in labels]
+    names, labels = [str(name) for name in columns], [str(label) for label in classes]
+    for bare in (names, [_SCORE_PREFIX.sub("", name) for name in names]):
+        if len(labels) == 2 and bare in (labels[:1], labels[1:]):
+            return [1, 0] if bare == labels[:1] else [0, 1]
+        if sorted(bare) == sorted(labels):
+            return [bare.index(label) for label in labels]
     if len(names) == len(labels) and set(names) & set(labels):
         raise ValueError(
             f"Only some score columns are named by label: the columns are {listed(names)} and the classes "

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesquant.inputs.labels import as_column, encode, read_partial_labels
+from bayesquant.inputs.labels import as_column, check_row_order, encode, read_partial_labels
 from bayesquant.support.text import listed
 from bayesquant.support.types import Array
 
@@ -62,8 +62,10 @@ class Design:
 
 
 def read_design(
-    classes: pd.Index, groups: Any = None, sample_weight: Any = None, labels: Any = None
+    X: Any, classes: pd.Index, groups: Any = None, sample_weight: Any = None, labels: Any = None
 ) -> Design:
+    for name, values in (("groups", groups), ("sample_weight", sample_weight), ("labels", labels)):
+        check_row_order(X, values, name)
     names = codes = weights = None
     if groups is not None:
         codes, names = encode(groups, "groups", keep_category_order=True)

@@ -14,6 +14,8 @@ MOST_CLASSES = 200
 
 def as_column(values: Any, name: str) -> pd.Series:
     """One value a row, from a list, an array, or a pandas, Polars or Dask column."""
+    if isinstance(values, pd.MultiIndex):
+        values = values.to_flat_index()
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, list | tuple) and len(values) and isinstance(values[0], list):
@@ -112,4 +114,21 @@ def read_labelled_rows(X: Any, y: Any) -> tuple[Any, Array, pd.Index]:
     X, (labels, classes) = as_table(X), read_labels(y)
     if count_rows(X) != len(labels):
         raise ValueError(f"X has {count_rows(X):,} rows, but y has {len(labels):,} labels.")
+    check_row_order(X, y, "y")
     return X, labels, classes
+
+
+def check_row_order(X: Any, values: Any, name: str) -> None:
+    """Rows are matched by position. An index that says otherwise leaves no telling which was meant."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return
+    index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+    if getattr(type(X), "known_divisions", None) and not values.index.is_monotonic_increasing:
+        index = X.index.compute()  # Dask sorts a DataFrame by its index
+    if index is None or len(index) != len(values) or index.equals(values.index):
+        return
+    if index.isin(values.index).all() and values.index.isin(index).all():
+        raise ValueError(
+            f"{name} has the same index as X in another order. To match rows by index, put both in one "
+            f"order, as with sort_index(); to match them by position, pass {name}.to_numpy()."
+        )

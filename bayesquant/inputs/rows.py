@@ -21,6 +21,8 @@ def as_table(X: Any) -> Any:
         return X.tocsr()
     if isinstance(X, tuple | pd.Index | pd.api.extensions.ExtensionArray):
         return list(X)
+    if hasattr(type(X), "column_names"):  # Arrow
+        return X.to_pandas()
     if hasattr(X, "__dask_graph__"):
         return X.compute()
     if isinstance(X, list) or (hasattr(X, "shape") and len(X.shape)):

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from bayesquant.densities.cells import FEWEST_SPARE, by_cell, cell_names, merged_cells
 from bayesquant.mixture.draws import LARGEST_RHAT, N_CHAINS, SMALLEST_ESS, Draws, draw_count, mixing
 from bayesquant.mixture.known import sample_known
 from bayesquant.mixture.known_rows import error_update
@@ -17,17 +19,22 @@ CERTAIN = 1e9  # the concentration that stands for rates known exactly
 MOST_STEPS = 3e7  # the fast route's budget, in cells visited; NUTS takes over beyond it
 
 
-def output_concentrations(labelled: Array) -> Array:
-    """Labelled counts (K, J) plus a prior worth two rows a class; one a cell would swamp small classes."""
-    return labelled + 2 / labelled.shape[1]
-
-
 @dataclass(frozen=True)
 class Counts:
     cells: list[str]  # the outputs' names
     concentrations: Array  # (K, J): Dirichlet parameters of each class's output rates
     test: Array  # (G, J), over the rows of unknown class
     known_counts: Array  # (G, K): test rows of known class
+
+    @classmethod
+    def of(cls, labelled: Array, test: Array, outputs: list[Any], known_counts: Array) -> "Counts":
+        """From counts (K, J) and (G, J) of the outputs, which are merged if the labelled ones are sparse."""
+        cells = merged_cells(labelled, outputs, test.sum(axis=0))
+        # The prior is worth about two rows a class; one a cell would swamp a small class among many.
+        prior = 2 / min(len(cells), len(labelled) + FEWEST_SPARE)
+        return cls(
+            cell_names(cells, outputs), by_cell(labelled, cells) + prior, by_cell(test, cells), known_counts
+        )
 
     @property
     def n_groups(self) -> int:

@@ -48,6 +48,8 @@ def sample_nuts(
             save_warmup=False,
             progress_bar=not in_task.get(),
         )
+        if trace["sample_stats"]["step_size"].count() < n_draws:
+            raise KeyboardInterrupt  # nutpie swallows it, and returns the draws so far
         divergences = int(trace["sample_stats"]["diverging"].sum())
         if divergences == 0:
             break

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesquant.densities.discrete import DiscreteOutputs, encode_outputs, tabul
 from bayesquant.densities.fitted import Densities
 from bayesquant.inputs.design import Design
 from bayesquant.inputs.rows import Rows
-from bayesquant.mixture.counts import CERTAIN, Counts, output_concentrations, sample_counts
+from bayesquant.mixture.counts import CERTAIN, Counts, sample_counts
 from bayesquant.mixture.displacement import displacement_data
 from bayesquant.mixture.draws import Draws, draw_count
 from bayesquant.mixture.groups import sample_summary
@@ -58,17 +59,15 @@ def _count_outputs(scorer: DiscreteOutputs, rows: Rows, design: Design, density_
     shape = (design.n_groups, len(seen))
     test = tabulate(design.groups_at(everyone), codes, shape, design.unlabelled_weights_at(everyone))
     labelled = np.pad(scorer.counts, ((0, 0), (0, len(seen) - len(scorer.outputs))))
-    concentrations = output_concentrations(
-        labelled + tabulate(design.labels_at(known), codes[known], labelled.shape)
-    )
-    if not density_error:
-        concentrations *= CERTAIN / concentrations.sum(axis=1, keepdims=True)
-    return Counts([str(output) for output in seen], concentrations, test, known_counts(design, n_classes))
+    labelled += tabulate(design.labels_at(known), codes[known], labelled.shape)
+    counts = Counts.of(labelled, test, list(seen), known_counts(design, n_classes))
+    return counts if density_error else replace(counts, concentrations=CERTAIN * counts.summary.class_means)
 
 
-def _takes_counts(densities: Densities, design: Design) -> bool:
+def _countable(densities: Densities, design: Design) -> DiscreteOutputs | None:
     # Weighted rows are not multinomial, so they go the way of scores.
-    return isinstance(densities.scorer, DiscreteOutputs) and design.weights is None
+    scorer = densities.scorer
+    return scorer if isinstance(scorer, DiscreteOutputs) and design.weights is None else None
 
 
 def _row_weights(test: ScoredTestSet, summary: Summary) -> Array:
@@ -96,8 +95,8 @@ def infer(
     sampler: str,
     seed: int,
 ) -> tuple[Evidence, Draws]:
-    if isinstance(densities.scorer, DiscreteOutputs) and _takes_counts(densities, design):
-        counts = _count_outputs(densities.scorer, rows, design, density_error)
+    if scorer := _countable(densities, design):
+        counts = _count_outputs(scorer, rows, design, density_error)
         return counts, sample_evidence(counts, prior, sampler, seed)
 
     visits_rows = not density_error or (sampler == "nuts" and design.n_groups == 1)
@@ -131,8 +130,8 @@ def build_model(densities: Densities, rows: Rows, design: Design, prior: Array, 
     from bayesquant.mixture import models
 
     classes: Sequence[Any] = list(densities.classes)
-    if isinstance(densities.scorer, DiscreteOutputs) and _takes_counts(densities, design):
-        counts = _count_outputs(densities.scorer, rows, design, density_error)
+    if scorer := _countable(densities, design):
+        counts = _count_outputs(scorer, rows, design, density_error)
         return models.counts_model(
             models.counts_data(counts, prior + counts.known_counts[0]), classes, counts.cells
         )

@@ -156,7 +156,9 @@ def check_summary(summary: Summary, groups: pd.Index | None) -> Check:
         fault = "have outputs in proportions that no mix of the classes gives"
         if len(summary.cells) <= summary.n_classes and freedom == 1:
             misfit /= 2  # the counts can only overshoot on one side
-        tests = [(misfit, 1.0, f"its rows {fault}")]
+        j = (whole.test_means[0] - expected).argmax()
+        excess = f"{printable(summary.cells[j])} is {whole.test_means[0, j]:.1%} of them"
+        tests = [(misfit, 1.0, f"its rows {fault} ({excess}, against {expected[j]:.1%} in the nearest)")]
         for g in _suspects(summary, large):
             own = _nearest_mixture(summary.select(g))
             tests.append(

@@ -119,7 +119,7 @@ class Estimate:
             "density" (the default for up to six classes); "forest" (the default otherwise, and for groups);
             "simplex", for three classes; or "band", over ordered or dated groups.
         classes
-            The classes to show. By default all, or of two classes with groups, the second.
+            The classes to show. By default all, or of two classes the second.
         """
         from bayesquant.posterior.plots import plot
 

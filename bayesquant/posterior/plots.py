@@ -33,12 +33,12 @@ def plot(
         raise ValueError(f"A {kind} plot shows one test set. With groups, use 'forest' or 'band'.")
     if kind == "band" and not grouped:
         raise ValueError("A band plot runs over groups, and this posterior has none.")
-    return drawers[kind](estimate, level, _shown(labels, classes, grouped), ax)
+    return drawers[kind](estimate, level, _shown(labels, classes), ax)
 
 
-def _shown(labels: list[Any], classes: list[Any] | None, second_of_two: bool) -> list[int]:
+def _shown(labels: list[Any], classes: list[Any] | None) -> list[int]:
     if classes is None:
-        classes = labels[1:] if second_of_two and len(labels) == 2 else labels
+        classes = labels[1:] if len(labels) == 2 else labels  # one mirrors the other
     if unknown := [label for label in classes if label not in labels]:
         raise ValueError(f"There is no class {listed(unknown)}; the classes are {listed(labels)}.")
     return [labels.index(label) for label in classes]
@@ -106,7 +106,7 @@ def _forest(estimate: "Estimate", level: float, shown: list[int], ax: Axes | Non
 def plot_sensitivity(sensitivity: "Sensitivity", classes: list[Any] | None, ax: Axes | None) -> Axes:
     index = sensitivity.table.index
     scenarios, labels = index.unique(0), index.unique(index.nlevels - 1)
-    shown = _shown(list(labels), classes, second_of_two=True)
+    shown = _shown(list(labels), classes)
     limits = sensitivity.table.to_numpy().reshape(len(scenarios), -1, len(labels), 3)[:, :, shown]
     if index.nlevels == 2:
         ax = _draw_intervals(scenarios, labels[shown], np.moveaxis(limits[:, 0], -1, 0), ax)

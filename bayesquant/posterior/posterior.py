@@ -140,7 +140,10 @@ class Posterior(Estimate):
 
     def _position(self, group: Any) -> int:
         groups = self._groups()
-        found = np.arange(len(groups))[groups.get_loc(group)] if group in groups else []
+        if group in groups:
+            found = np.arange(len(groups))[groups.get_loc(group)]
+        else:  # a date, say, as it is printed
+            found = np.flatnonzero([printable(name) == group for name in groups])
         if np.size(found) != 1:
             raise KeyError(f"{group!r} does not name one group; they are {listed(map(printable, groups))}.")
         return int(np.ravel(found)[0])

@@ -77,7 +77,7 @@ def write_report(
     """
     check_is_fitted(quantifier)
     level = read_level(level)
-    design = read_design(quantifier.densities_.classes, groups, sample_weight, labels)
+    design = read_design(X, quantifier.densities_.classes, groups, sample_weight, labels)
     if trend and groups is None:
         raise ValueError("trend=True needs groups: the date or number of each test row's period.")
     with replacing(path) as scratch:
