@@ -12,6 +12,9 @@ from bayesquant.support.parallel import in_task
 from bayesquant.support.types import Array
 
 TARGETS = (0.9, 0.98, 0.998)  # acceptance rates, tried in turn while there are divergences
+# A rare class correlates the simplex's coordinates, which a low-rank metric undoes. Learning one is slow
+# with more parameters than this.
+MOST_LOW_RANK = 60
 
 # Compiled models can be neither pickled nor copied, so they live here and not on an estimator.
 _compiled: dict[Any, Any] = {}
@@ -45,6 +48,7 @@ def sample_nuts(
             chains=N_CHAINS,
             seed=int(rng.integers(2**63)),
             target_accept=target,
+            adaptation="low_rank" if compiled.n_dim <= MOST_LOW_RANK else "diag",
             save_warmup=False,
             progress_bar=not in_task.get(),
         )
