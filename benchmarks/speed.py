@@ -40,7 +40,8 @@ def repeated(python, trials):
     results = {}
     for sampler in ("auto", "nuts"):
         quantifier = BayesianQuantifier("precomputed", sampler=sampler, random_state=0).fit(*trials[0][:2])
-        runs = [timed(quantifier.posterior, test) for *_, test in trials]
+        passes = 20 if sampler == "auto" else 1  # one pass is over within a scheduler's hiccup
+        runs = [timed(quantifier.posterior, test) for *_, test in trials * passes]
         results[sampler] = np.median([(s, smallest_ess(p.draws, 4)) for p, s in runs[1:]], axis=0)
     methods = methods_for(trials[0][0].shape[1])
     for name, (draws, seconds) in run_quapy(python, methods, trials, precomputed=True).items():

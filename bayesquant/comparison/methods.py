@@ -12,6 +12,7 @@ from bayesquant.comparison.baseline import Baseline
 from bayesquant.comparison.solvers import hellinger_mix, least_squares_mix
 from bayesquant.densities.discrete import tabulate
 from bayesquant.densities.recalibration import Recalibration
+from bayesquant.inputs.settings import check_flag
 from bayesquant.mixture.mode import mixture_mode
 from bayesquant.support.types import Array, Seed
 from bayesquant.validation.estimators import MeanMatcher
@@ -105,8 +106,7 @@ class EMQ(Baseline):
         self.recalibrate = recalibrate
 
     def _check_settings(self) -> None:
-        if not isinstance(self.recalibrate, bool | np.bool_):
-            raise ValueError(f"recalibrate must be True or False, not {self.recalibrate!r}.")
+        check_flag(self.recalibrate, "recalibrate")
 
     def _learn(self, scores: Array, labels: Array, rows: Array) -> Recalibration | Array:
         if self.recalibrate:
@@ -117,7 +117,7 @@ class EMQ(Baseline):
         if not weights.all():  # a resample leaves out a third of the rows
             features, weights = features[weights > 0], weights[weights > 0]
         ratios = learnt.ratios(features) if isinstance(learnt, Recalibration) else features / learnt
-        return mixture_mode(ratios, weights)
+        return mixture_mode(np.asfortranarray(ratios), weights, tolerance=1e-5)
 
 
 class KDEyML(Baseline):
