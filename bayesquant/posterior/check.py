@@ -157,7 +157,7 @@ def check_summary(summary: Summary, groups: pd.Index | None) -> Check:
         if len(summary.cells) <= summary.n_classes and freedom == 1:
             misfit /= 2  # the counts can only overshoot on one side
         j = (whole.test_means[0] - expected).argmax()
-        excess = f"{printable(summary.cells[j])} is {whole.test_means[0, j]:.1%} of them"
+        excess = f"output {printable(summary.cells[j])} is {whole.test_means[0, j]:.1%} of them"
         tests = [(misfit, 1.0, f"its rows {fault} ({excess}, against {expected[j]:.1%} in the nearest)")]
         for g in _suspects(summary, large):
             own = _nearest_mixture(summary.select(g))
