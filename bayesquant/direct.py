@@ -94,26 +94,21 @@ def from_counts(
 
     if labelled is None:
         names, source = read_classes(classes, 2), "the given sensitivity and specificity"
-        rates = [
+        table: Any = [
             read_rate(specificity, "specificity", CERTAIN),
             read_rate(sensitivity, "sensitivity", CERTAIN)[::-1],
         ]
-        table = pd.DataFrame(rates, columns=None if classes is None else list(names))
     else:
         (names, table), source = _read_labelled(labelled, classes), "labelled counts"
     table, test, outputs = align_outputs(table, test, names)
     table = np.array(table, dtype=float, order="C")
-    if labelled is None and not table.all():
-        raise ValueError(
-            f"test must count two outputs, negatives then positives; it has {listed(outputs or [])}."
-        )
 
     counts, group_names = _read_test(test, groups, table.shape)
-    outputs, known = outputs or list(range(counts.shape[1])), np.zeros((len(counts), len(names)))
+    known = np.zeros((len(counts), len(names)))
     if labelled is None:
-        evidence = Counts([str(output) for output in outputs], table, counts, known)
+        evidence = Counts([str(output) for output in outputs or names], table, counts, known)
     else:
-        evidence = Counts.of(table, counts, outputs, known)
+        evidence = Counts.of(table, counts, outputs or list(range(table.shape[1])), known)
     alpha, seed = read_prior(prior, names), read_seed(random_state)
     draws = sample_evidence(evidence, alpha, read_sampler(sampler), seed)
     return checked_posterior(

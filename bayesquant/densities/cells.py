@@ -5,7 +5,6 @@ those constraints are noise, and the posterior is narrow and wrong: 21 ratings a
 Merging never reads which class an output favours, since that would flatter the labelled rows.
 """
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,12 @@ AMPLE_COUNT = 5  # labelled rows of every class in every cell, at which any numb
 FEWEST_APART = 10  # rows that an unordered output needs for a cell of its own
 
 
-def are_ordered(outputs: list[Any]) -> bool:
-    return all(isinstance(output, Real) for output in outputs)
+def as_scale(outputs: list[Any]) -> Array | None:
+    """The outputs as numbers, even if they were read as text; None if any is not one."""
+    try:
+        return np.array(outputs, dtype=float)
+    except (TypeError, ValueError):
+        return None
 
 
 def merged_cells(labelled: Array, outputs: list[Any], test: Array | None = None) -> list[list[int]]:
@@ -26,14 +29,14 @@ def merged_cells(labelled: Array, outputs: list[Any], test: Array | None = None)
 
     An output that is commoner in `test` than in any class is kept apart, for the check to see.
     """
-    sizes, is_ordered = labelled.sum(axis=1), are_ordered(outputs)
+    sizes, scale = labelled.sum(axis=1), as_scale(outputs)
     test = np.zeros(len(outputs)) if test is None else test
     spare = max(FEWEST_SPARE, int(np.sqrt(sizes.min()) / 4))
     most = len(labelled) + spare
     # Merging unlike outputs loses more than merging neighbours, so a few extra ones are let be.
-    if len(outputs) <= most + (0 if is_ordered else FEWEST_SPARE) or labelled.min() >= AMPLE_COUNT:
+    if len(outputs) <= most + (FEWEST_SPARE if scale is None else 0) or labelled.min() >= AMPLE_COUNT:
         return [[j] for j in range(len(outputs))]
-    if not is_ordered:
+    if scale is None:
         # Ranked by labelled rows alone, the outputs kept would be those that chance had made too common.
         # So with no test counts to help, only those that stand clear of the rest are.
         totals = labelled.sum(axis=0) + test
@@ -44,7 +47,7 @@ def merged_cells(labelled: Array, outputs: list[Any], test: Array | None = None)
         return [*([j] for j in sorted(order[:n_kept])), order[n_kept:]]
     rates = labelled / sizes[:, None]
     mass = rates.mean(axis=0) + np.maximum(test / max(test.sum(), 1) - rates.max(axis=0), 0)
-    order = np.argsort(outputs).tolist()
+    order = np.argsort(scale).tolist()
     cells, mass = [[j] for j in order], mass[order]
     while len(cells) > most:
         j = int((mass[:-1] + mass[1:]).argmin())
@@ -62,6 +65,8 @@ def cell_names(cells: list[list[int]], outputs: list[Any]) -> list[str]:
     def name(cell: list[int]) -> str:
         if len(cell) == 1:
             return str(outputs[cell[0]])
-        return f"{outputs[cell[0]]} to {outputs[cell[-1]]}" if are_ordered(outputs) else f"{len(cell)} others"
+        if as_scale(outputs) is None:
+            return f"{len(cell)} others"
+        return f"{outputs[cell[0]]} to {outputs[cell[-1]]}"
 
     return [name(cell) for cell in cells]

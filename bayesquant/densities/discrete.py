@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesquant.densities.cells import are_ordered, by_cell, merged_cells
+from bayesquant.densities.cells import as_scale, by_cell, merged_cells
 from bayesquant.inputs.labels import as_column
 from bayesquant.inputs.tables import check_same_kind
 from bayesquant.support.types import Array
@@ -71,9 +71,9 @@ class DiscreteOutputs:
         for position, cell in enumerate(cells):
             cell_of[cell] = position
         # A new output joins those like it or, if none were merged, says nothing of the class.
-        new, n_old = list(seen)[len(self.outputs) :], len(self.outputs)
-        if len(cells) < n_old and are_ordered(list(seen)):
-            cell_of[n_old:] = cell_of[np.abs(np.subtract.outer(new, self.outputs)).argmin(axis=1)]
+        scale, n_old = as_scale(list(seen)), len(self.outputs)
+        if len(cells) < n_old and scale is not None:
+            cell_of[n_old:] = cell_of[np.abs(scale[n_old:, None] - scale[:n_old]).argmin(axis=1)]
         else:
             cell_of[n_old:] = len(cells) - (len(cells) < n_old)
         counts = np.pad(by_cell(self.counts, cells), ((0, 0), (0, 1)))

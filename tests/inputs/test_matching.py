@@ -101,3 +101,10 @@ def test_a_dated_group_is_found_as_it_is_printed(mail):
     posterior = mail[1].posterior(mail[0]["score"], groups=days)
     by_text, by_date = posterior.difference("2024-01-02", days[0]), posterior.difference(days[-1], days[0])
     assert np.array_equal(by_text.draws, by_date.draws)
+
+
+@pytest.mark.parametrize("names", [("well", "ill"), (0, 1), ("negative", "positive")])
+def test_a_diagnostic_tests_results_may_be_named_for_the_classes_or_not(names):
+    settings = {"sensitivity": 0.96, "specificity": 0.89, "classes": ["well", "ill"], "random_state": 0}
+    named = from_counts(test={names[1]: 23, names[0]: 127}, **settings)
+    assert np.array_equal(named.draws, from_counts(test=[127, 23], **settings).draws)

@@ -32,6 +32,7 @@ def test_cells_are_runs_of_neighbours_or_the_rarest_and_are_kept_when_ample():
     cells = merged_cells(labelled[:, order], order.tolist())
     assert len(cells) == 5
     assert order[np.concatenate(cells)].tolist() == list(range(21))
+    assert merged_cells(labelled[:, order], order.astype(str).tolist()) == cells
 
     *kept, rest = merged_cells(labelled, list("abcdefghijklmnopqrstu"))
     totals = labelled.sum(axis=0)
@@ -41,7 +42,7 @@ def test_cells_are_runs_of_neighbours_or_the_rarest_and_are_kept_when_ample():
 
 def test_an_output_that_only_the_test_set_has_survives_merging_and_is_named():
     rng = np.random.default_rng(1)
-    ratings = np.concatenate([rng.choice(21, 100, p=rates) for rates in RATES]).astype(str)
+    ratings = [f"grade {grade}" for rates in RATES for grade in rng.choice(21, 100, p=rates)]
     quantifier = BayesianQuantifier("precomputed", random_state=0).fit(ratings, np.repeat([0, 1], 100))
     with pytest.warns(AssumptionWarning, match=r"refused is 33\.3% of them"):
         quantifier.posterior([*ratings, *["refused"] * 100])
