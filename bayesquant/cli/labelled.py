@@ -13,7 +13,7 @@ from bayesquant.cli.options import Columns, Source
 from bayesquant.cli.readers import FeatureReader, PredictionReader, Reader, ScoreReader
 from bayesquant.cli.spelling import Vocabulary, key, keys
 from bayesquant.cli.table import Table, open_table
-from bayesquant.densities.columns import IDENTIFIER_NAME, column_kind
+from bayesquant.densities.columns import IDENTIFIER_NAME, SERIAL_NAME, column_kind
 from bayesquant.inputs.labels import read_labels
 from bayesquant.support.text import listed
 
@@ -62,7 +62,9 @@ def _usable(table: Table, X: pd.DataFrame) -> list[str]:
     left_out = [
         name
         for name, column in X.items()
-        if column.isna().all() or column_kind(column) in ("identifier", "date")
+        if column.isna().all()
+        or column_kind(column) in ("identifier", "date")
+        or (SERIAL_NAME.fullmatch(name) and column.is_unique)
     ]
     return _without(table, list(X), left_out, "identifiers, row numbers, dates or nothing")
 

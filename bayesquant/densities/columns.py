@@ -18,7 +18,7 @@ IDENTIFIER_NAME = re.compile(
     r"|unnamed: \d+|__index_level_\d+__|level_0)|.*[a-z](Id|ID)"
 )
 # Such a name may be a count's too, so the values must also be all different.
-_SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(no|nr|num|number|key|code|serial)\.?")
+SERIAL_NAME = re.compile(r"(?i)(.*[ _.-])?(no|nr|num|number|key|code|serial)\.?")
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -50,7 +50,7 @@ def column_kind(column: pd.Series) -> Kind:
         steps = np.diff(numbers)
         counts_up = (steps > 0).all() or (steps < 0).all() or np.ptp(numbers) < 2 * len(numbers)
         # A shuffled part of a table's row numbers shows no pattern, and only the name gives it away.
-        is_named = any(name.fullmatch(str(column.name)) for name in (IDENTIFIER_NAME, _SERIAL_NAME))
+        is_named = any(name.fullmatch(str(column.name)) for name in (IDENTIFIER_NAME, SERIAL_NAME))
         return "identifier" if counts_up or is_named else "number"
     if inferred == "categorical" and values.cat.categories.inferred_type != "string":
         return "category"

@@ -216,3 +216,9 @@ def test_groups_come_in_their_natural_order(estimate, test, written, read):
 def test_ambiguous_dates_are_not_guessed(estimate, test):
     test.assign(week=np.resize(["01/02/2024", "01/03/2024"], len(test))).to_csv("test.csv")
     assert "day/month or month/day" in estimate("--scores score --group week").error
+
+
+def test_a_serial_number_spelt_with_a_space_is_not_read_as_text(labelled, tmp_path):
+    serials = {"invoice no": [f"INV {i}" for i in range(len(labelled))]}
+    labelled[["size", "label"]].assign(**serials).to_csv(path := tmp_path / "serials.csv", index=False)
+    assert list(read_labelled(Source(path), Columns("label")).X) == ["size"]
