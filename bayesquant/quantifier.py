@@ -40,7 +40,8 @@ class BayesianQuantifier(BaseEstimator):
         - A density estimator, such as `GaussianMixture` or `KernelDensity`, fitted to each class.
         - "precomputed": X holds some model's outputs. Columns of probabilities are matched to labels
           by name, and otherwise follow `classes_`. One float column is the probability of
-          `classes_[1]`. One column of any other type holds discrete outputs, such as predicted labels.
+          `classes_[1]`, unless it is named for the other class. One column of any other type holds
+          discrete outputs, such as predicted labels.
     prior
         The Dirichlet prior on prevalence: a number, a vector, or a mapping by label. 1 is flat.
     density_error
@@ -115,10 +116,8 @@ class BayesianQuantifier(BaseEstimator):
             The true class of a random part of the rows, with None or NaN for the rest.
         """
         rows, classes = self._rows(X), self.densities_.classes
-        design, prior = (
-            read_design(X, classes, groups, sample_weight, labels),
-            read_prior(self.prior, classes),
-        )
+        design = read_design(X, classes, groups, sample_weight, labels)
+        prior = read_prior(self.prior, classes)
         evidence, draws = infer(
             self.densities_,
             rows,

@@ -19,9 +19,10 @@ FEWEST_APART = 10  # rows that an unordered output needs for a cell of its own
 def as_scale(outputs: list[Any]) -> Array | None:
     """The outputs as numbers, even if they were read as text; None if any is not one."""
     try:
-        return np.array(outputs, dtype=float)
+        scale = np.array([float(output) for output in outputs])
     except (TypeError, ValueError):
         return None
+    return scale if np.isfinite(scale).all() else None
 
 
 def merged_cells(labelled: Array, outputs: list[Any], test: Array | None = None) -> list[list[int]]:

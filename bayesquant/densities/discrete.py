@@ -1,6 +1,7 @@
 """Discrete outputs, such as predicted labels or ratings: the labelled set is a table of counts."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,10 @@ class DiscreteOutputs:
         codes = encode_outputs(X, np.arange(len(labels)), seen)
         return cls(list(seen), tabulate(labels, codes, (n_classes, len(seen))))
 
+    @cached_property
+    def cells(self) -> list[list[int]]:
+        return merged_cells(self.counts, self.outputs)
+
     def codebook(self) -> dict[Any, int]:
         return {output: code for code, output in enumerate(self.outputs)}
 
@@ -66,16 +71,16 @@ class DiscreteOutputs:
         seen = self.codebook()
         codes = encode_outputs(X, np.arange(len(X)), seen)
         self.check_new_outputs(list(seen), np.ones(len(seen)))
-        cells = merged_cells(self.counts, self.outputs)
-        cell_of = np.empty(len(seen), dtype=int)
+        cells, cell_of = self.cells, np.empty(len(seen), dtype=int)
         for position, cell in enumerate(cells):
             cell_of[cell] = position
-        # A new output joins those like it or, if none were merged, says nothing of the class.
         scale, n_old = as_scale(list(seen)), len(self.outputs)
-        if len(cells) < n_old and scale is not None:
+        if len(cells) == n_old:  # new outputs get an empty cell, which says nothing of the class
+            cell_of[n_old:] = len(cells)
+        elif scale is None:  # they join the rarest
+            cell_of[n_old:] = len(cells) - 1
+        else:  # each joins its nearest
             cell_of[n_old:] = cell_of[np.abs(scale[n_old:, None] - scale[:n_old]).argmin(axis=1)]
-        else:
-            cell_of[n_old:] = len(cells) - (len(cells) < n_old)
         counts = np.pad(by_cell(self.counts, cells), ((0, 0), (0, 1)))
         smoothed = counts + counts.sum(axis=1, keepdims=True) / counts.sum()
         return (smoothed / smoothed.sum(axis=0)).T[cell_of][codes][:, None, :]

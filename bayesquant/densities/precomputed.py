@@ -64,11 +64,9 @@ def _as_floats(X: Any) -> Array:
 
 
 def _order_by_name(X: Any, classes: pd.Index) -> list[int] | None:
-    columns = (
-        [X.name]
-        if isinstance(getattr(X, "name", None), str) and not hasattr(X, "columns")
-        else getattr(X, "columns", None)
-    )
+    columns = getattr(X, "columns", None)
+    if columns is None and isinstance(getattr(X, "name", None), str):
+        columns = [X.name]
     if columns is None or (isinstance(columns, pd.RangeIndex) and columns.start == 0):
         return None
     names, labels = [str(name) for name in columns], [str(label) for label in classes]

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import norm
 
 from bayesquant import AssumptionWarning, BayesianQuantifier, from_counts
-from bayesquant.densities.cells import merged_cells
+from bayesquant.densities.cells import as_scale, merged_cells
 
 RATES = np.diff(norm.cdf(np.r_[-np.inf, np.linspace(-2, 3.5, 20), np.inf], [[0], [1.5]]))
 
@@ -33,6 +33,7 @@ def test_cells_are_runs_of_neighbours_or_the_rarest_and_are_kept_when_ample():
     assert len(cells) == 5
     assert order[np.concatenate(cells)].tolist() == list(range(21))
     assert merged_cells(labelled[:, order], order.astype(str).tolist()) == cells
+    assert as_scale(["1", "nan"]) is None
 
     *kept, rest = merged_cells(labelled, list("abcdefghijklmnopqrstu"))
     totals = labelled.sum(axis=0)
